@@ -1,0 +1,1 @@
+"""Reading tree files and writing results. Each format has a module, which describes it."""

@@ -1,0 +1,174 @@
+"""Decides which taxon each scanned label is, and which inner labels are sampled ancestors.
+
+The label of a one-child node is a leaf if the file lists it as a taxon, if it is a tip in another
+tree, or if the file is a RevBayes trace; but never in a tree that has it as a tip. A number is
+taken for a support value or a node's number, unless it is a Translate key that the tree needs to
+have every taxon of the table.
+"""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusplit import bitsets
+from gpusplit.errors import InputError, TreeFileError
+from gpusplit.forest import Builder, RepeatedLeafError, Trees, taxon_key
+from gpusplit.io import scanner
+from gpusplit.io.newick import Newick, decode
+from gpusplit.jit import Array
+
+_NUMERIC = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?%?(/.*)?")
+
+
+class Batch(NamedTuple):
+    """Trees as the scanner leaves them, their lines, and how many trees came before them."""
+
+    postfix: Array
+    ends: Array
+    lines: Array
+    before: int
+
+
+class _Meanings:
+    """What each entry of one label table stands for."""
+
+    def __init__(self) -> None:
+        self.taxa: list[int] = []
+        self.ancestors: list[int] = []  # Entries that are leaves where no tip has the taxon.
+        self.keys: list[int] = []  # Those of them that are numeric Translate keys.
+        self.undecided: dict[int, str] = {}  # Entries that some later tip may show to be taxa.
+        self.table_size = 0
+
+
+class LeafResolver:
+    """Passes one file's batches to the builder, holding back those that are still in doubt."""
+
+    def __init__(self, name: str, builder: Builder) -> None:
+        self._name, self._builder = name, builder
+        self._meanings = _Meanings()
+        self._results: list[Array | tuple[Batch, _Meanings]] = []
+
+    def forget_labels(self) -> None:
+        """Start on a new label table."""
+        self._meanings = _Meanings()
+
+    def add(self, batch: Batch, labels: scanner.Labels, syntax: Newick) -> None:
+        """Take trees whose leaves are entries of `labels`."""
+        meanings = self._meanings
+        self._learn(batch, labels, syntax)
+        if meanings.undecided and np.isin(batch.postfix, list(meanings.undecided)).any():
+            held = batch._replace(postfix=batch.postfix.copy(), lines=batch.lines.copy())
+            self._results.append((held, meanings))
+        else:
+            self._results.append(self._build(batch, meanings))
+
+    def finish(self) -> Array:
+        """The topologies and roots of all the trees, now that every tip is known."""
+        built = []
+        for result in self._results:
+            if isinstance(result, tuple):
+                batch, meanings = result
+                while meanings.undecided:
+                    entry, key = meanings.undecided.popitem()
+                    meanings.taxa[entry] = self._builder.numbers.get(key, -1)
+                    meanings.ancestors.append(entry)
+                result = self._build(batch, meanings)
+            built.append(result)
+        return np.concatenate(built, axis=1)
+
+    def _learn(self, batch: Batch, labels: scanner.Labels, syntax: Newick) -> None:
+        """Look up the labels that this batch brought."""
+        meanings = self._meanings
+        known, count = len(meanings.taxa), int(batch.postfix.max()) + 1
+        if count <= known:
+            return
+        bounds = labels.bounds[known : count + 1].tolist()
+        base = bounds[0]
+        pool = labels.pool[base : bounds[-1]].tobytes()
+        meanings.table_size = len(syntax.translate)
+        entries, names = [], []
+        for entry in range(known, count):
+            start, end = bounds[entry - known] - base, bounds[entry - known + 1] - base
+            if pool[start] == scanner.ANCESTOR:
+                name = self._ancestor(entry, pool[start + 1 : end].decode(errors="replace"), syntax)
+                if name is None:
+                    continue
+            else:
+                try:
+                    name = syntax.taxon(decode(pool[start + 1 : end]))
+                except InputError as error:
+                    tree = np.searchsorted(batch.ends, np.argmax(batch.postfix == entry), "right")
+                    raise self._fault(batch, int(tree) - 1, error) from None
+            entries.append(entry)
+            names.append(name)
+        meanings.taxa += [-1] * (count - known)
+        for entry, number in zip(entries, self._builder.number(names), strict=True):
+            meanings.taxa[entry] = number
+
+    def _ancestor(self, entry: int, label: str, syntax: Newick) -> str | None:
+        """The taxon that a one-child node's label is, if that is sure by now."""
+        meanings, key = self._meanings, taxon_key(label)
+        if label in syntax.translate:
+            label = syntax.translate[label]
+            if _NUMERIC.fullmatch(key):
+                meanings.keys.append(entry)
+        elif _NUMERIC.fullmatch(label):
+            if syntax.labels_only_taxa:
+                meanings.undecided[entry] = key
+            return None
+        elif not (syntax.labels_only_taxa or key in syntax.listed or key in self._builder.numbers):
+            meanings.undecided[entry] = key
+            return None
+        meanings.ancestors.append(entry)
+        return label
+
+    def _build(self, batch: Batch, meanings: _Meanings) -> Array:
+        taxon_of = np.array([*meanings.taxa, -1], np.int32)
+        postfix = batch.postfix
+        if meanings.ancestors:
+            postfix = _drop_false_ancestors(batch, taxon_of, meanings)
+        try:
+            return self._builder.add(postfix, batch.ends, taxon_of)
+        except RepeatedLeafError as error:
+            raise self._fault(batch, error.tree, error) from None
+
+    def _fault(self, batch: Batch, tree: int, cause: Exception) -> TreeFileError:
+        where = f"{self._name}, line {batch.lines[tree]}, tree {batch.before + tree + 1}"
+        return TreeFileError(f"{where}: {cause}")
+
+
+def _drop_false_ancestors(batch: Batch, taxon_of: Array, meanings: _Meanings) -> Array:
+    """The batch's postfix, with the last entry of `taxon_of` for labels that are not leaves."""
+    dropped = len(taxon_of) - 1
+    postfix = batch.postfix.copy()
+    tree = np.repeat(np.arange(len(batch.ends) - 1), np.diff(batch.ends))
+    taxon = taxon_of[np.where(postfix < 0, dropped, postfix)]
+    place = tree << 32 | taxon.astype(np.uint32)
+    inner = np.isin(postfix, meanings.ancestors)
+    false = inner & np.isin(place, place[~inner & (taxon >= 0)])
+    n_leaves = np.bincount(tree, (taxon >= 0) & ~false)
+    false |= np.isin(postfix, meanings.keys) & (n_leaves != meanings.table_size)[tree]
+    postfix[false] = dropped
+    return postfix
+
+
+def refuse_case_variants(trees: Trees) -> None:
+    """Refuse labels that differ only in letter case, unless some tree shows them to be two taxa."""
+    taxa, leaves = trees.forest.taxa, trees.forest.leaves
+    if (leaves == leaves[:1]).all():
+        return
+    alike = defaultdict(list)
+    for number, label in enumerate(taxa):
+        alike[taxon_key(label).casefold()].append(number)
+    groups = [numbers for numbers in alike.values() if len(numbers) > 1]
+    leaf_sets = trees.leaf_sets()[0]
+    for numbers in groups:
+        group = bitsets.pack(np.isin(np.arange(len(taxa)), numbers))
+        present = np.bitwise_or.reduce(leaf_sets) & group
+        if bitsets.sizes(leaf_sets & group).max() == 1 < bitsets.sizes(present):
+            raise TreeFileError(
+                f"the labels {taxa[numbers[0]]!r} and {taxa[numbers[1]]!r}, in different trees, "
+                "differ only in letter case; spell them alike if they are one taxon"
+            )

@@ -1,0 +1,186 @@
+"""Drives the scanner over a stream of bytes, and gathers what it finds."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusplit.errors import InputError, LimitError, TreeFileError, notice
+from gpusplit.forest import Builder
+from gpusplit.io import newick, scanner, tnt
+from gpusplit.io.leaves import Batch, LeafResolver
+from gpusplit.io.nexus import Nexus
+from gpusplit.io.revbayes import RevBayes
+from gpusplit.io.sniff import sniff
+from gpusplit.jit import Array
+from gpusplit.limits import MAX_STATEMENT_BYTES, MAX_TREES, format_bytes
+
+_TREES_PER_SCAN = 4096
+_MOST_HEAD_BYTES = 1 << 26
+_ENDS_STATEMENT = re.compile(rb";[ \t]*(?:[\r\n]|\Z)")
+_UNROOTED = re.compile(rb"\[&U\]", re.I)
+
+
+class Heading(NamedTuple):
+    """What a file says about one tree, apart from its nesting."""
+
+    name: str | None = None
+    state: int = -1
+    replicate: int = 0
+    weight: float = math.nan
+    unrooted: bool = False
+
+
+PLAIN = Heading()
+
+
+class FileReader:
+    """Reads one file into a builder.
+
+    Attributes
+    ----------
+    headings
+        One for each tree read.
+    """
+
+    def __init__(self, name: str, builder: Builder) -> None:
+        self.name = name
+        self.headings: list[Heading] = []
+        self._builder = builder
+        self._syntax = newick.Newick()
+        self._leaves = LeafResolver(name, builder)
+        self._labels = scanner.Labels.empty(256)
+        self._line = 1
+
+    def read(self, chunks: Iterator[bytes], *, may_be_cut: bool = True) -> "FileReader":
+        """Read the whole stream. `may_be_cut` allows for a last tree that is still being written."""
+        text = self._open(chunks)
+        final = False
+        while not final:
+            # Taking at least as much as is left over keeps the rescanning of a long tree linear.
+            pieces, size = [text], 0
+            while not final and (not size or size < len(text)):
+                pieces.append(next(chunks, b""))
+                size, final = size + len(pieces[-1]), not pieces[-1]
+            text = self._scan(b"".join(pieces), final)
+            if len(text) > MAX_STATEMENT_BYTES:
+                raise LimitError(
+                    f"{self.name}, line {self._line}: one statement is longer than the limit of "
+                    f"{format_bytes(MAX_STATEMENT_BYTES)}; is a comment or quote left open?"
+                )
+        if text and not self._syntax.may_end_in(text):
+            self._end_early(text, may_be_cut)
+        if not self.headings:
+            raise TreeFileError(f"{self.name}: {self._syntax.why_empty()}")
+        return self
+
+    def trees(self) -> Array:
+        """The topologies and roots of the trees. Call it once every file is read."""
+        return self._leaves.finish()
+
+    def _open(self, chunks: Iterator[bytes]) -> bytes:
+        """Settle the format, and return the text that the scanner starts on."""
+        head, found = b"", None
+        for chunk in chunks:
+            head += chunk
+            try:
+                found = sniff(head)
+            except InputError as error:
+                raise TreeFileError(f"{self.name}: {error}") from None
+            if found or len(head) > _MOST_HEAD_BYTES:
+                break
+        if not found:
+            raise TreeFileError(f"{self.name}: no trees found")
+        kind, start = found
+        if kind == "revbayes":
+            header = head[start:].splitlines()[0]
+            self._syntax, start = RevBayes(header), start + len(header)
+        elif kind == "nexus":
+            self._syntax = Nexus()
+        if start:
+            self._line += _line_ends(head, 0, start)
+        return tnt.to_newick(b"".join([head[start:], *chunks])) if kind == "tnt" else head[start:]
+
+    def _scan(self, text: bytes, final: bool) -> bytes:
+        """Read every whole statement, and return the rest."""
+        data = np.frombuffer(text, np.uint8)
+        postfix, stack = np.empty((2, len(text) + 1), np.int32)
+        found = np.empty((min(_TREES_PER_SCAN, len(text) // 3 + 1), 6), np.int64)
+        place = 0
+        while True:
+            status, count, place, self._line, stop = scanner.scan(
+                data, place, self._line, final, self._syntax.dialect,
+                self._labels, postfix, stack, found,
+            )  # fmt: skip
+            if count:
+                self._take(text, postfix, found[:count])
+            if status == scanner.END:
+                return b""
+            if status == scanner.PARTIAL:
+                return text[place:]
+            if status == scanner.COMMAND:
+                self._command(text, place, stop)
+                place = stop + 1
+            elif status != scanner.FULL:
+                line = self._line + _line_ends(text, place, stop)
+                near = text[max(place, stop - 20) : stop + 20].strip().decode(errors="replace")
+                raise self._fault(line, f"{scanner.FAULTS[status]}, near {near!r}")
+            elif stop >= 0:
+                self._forget_labels(4)
+
+    def _command(self, text: bytes, start: int, stop: int) -> None:
+        command = text[start:stop]
+        try:
+            if self._syntax.command(command) and self._labels.count[0]:
+                self._forget_labels(1)
+        except InputError as error:
+            line = self._line + _line_ends(text, start, stop - len(command.lstrip()))
+            raise TreeFileError(f"{self.name}, line {line}: {error}") from None
+        self._line += _line_ends(text, start, stop)
+
+    def _forget_labels(self, growth: int) -> None:
+        self._labels = scanner.Labels.empty(growth * (len(self._labels.bounds) - 1))
+        self._leaves.forget_labels()
+
+    def _take(self, text: bytes, postfix: Array, found: Array) -> None:
+        """Keep the trees of one scan."""
+        before = len(self.headings)
+        for start, name_start, name_end, opened, line, _ in found.tolist():
+            preamble = text[start:opened]
+            if name_start == name_end and b"[" not in preamble:
+                self.headings.append(PLAIN)
+                continue
+            try:
+                named = self._syntax.identify(text[name_start:name_end])
+                weight = newick.weight(preamble)
+            except InputError as error:
+                raise self._fault(line, str(error)) from None
+            self.headings.append(Heading(*named, weight, bool(_UNROOTED.search(preamble))))
+        if len(self.headings) > MAX_TREES:
+            raise LimitError(f"{self.name} holds more than the limit of {MAX_TREES:,} trees")
+        ends = np.zeros(len(found) + 1, np.int64)
+        ends[1:] = found[:, scanner.POSTFIX_END]
+        batch = Batch(postfix[: ends[-1]], ends, found[:, scanner.LINE], before)
+        self._leaves.add(batch, self._labels, self._syntax)
+
+    def _end_early(self, rest: bytes, may_be_cut: bool) -> None:
+        """Deal with a statement that the file ends in."""
+        line = self._line + _line_ends(rest, 0, len(rest) - len(rest.lstrip()))
+        if _ENDS_STATEMENT.search(rest):
+            raise self._fault(line, "a comment or quote is never closed")
+        if not (may_be_cut and self.headings):
+            cause = "the text ends inside a statement: unbalanced parentheses, comment or quote"
+            raise self._fault(line, cause)
+        notice(
+            f"{self.name}, line {line}: the last tree is cut off, as in a run that has not "
+            f"finished; using the {len(self.headings):,} whole trees before it"
+        )
+
+    def _fault(self, line: int, cause: str) -> TreeFileError:
+        return TreeFileError(f"{self.name}, line {line}, tree {len(self.headings) + 1}: {cause}")
+
+
+def _line_ends(text: bytes, start: int, end: int) -> int:
+    return scanner.count_lines(np.frombuffer(text, np.uint8), start, end)

@@ -1,0 +1,76 @@
+"""Opens paths, standard input and open files as streams of decompressed bytes."""
+
+import contextlib
+import io
+import os
+import sys
+import zipfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+from gpusplit.errors import TreeFileError
+
+Source = str | os.PathLike[str] | IO[Any]
+CHUNK_BYTES = 1 << 20
+
+
+def name_of(source: Source) -> str:
+    """What messages and labels call a source."""
+    if isinstance(source, str | os.PathLike):
+        return "stdin" if source == "-" else os.fspath(source)
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else "stream"
+
+
+class _Bytes(io.RawIOBase):
+    """A stream's bytes without its name, so that xopen goes by the content and closes nothing."""
+
+    def __init__(self, stream: IO[Any]) -> None:
+        self._stream, self._rest = stream, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._rest or self._stream.read(len(buffer))
+        data = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        size = min(len(data), len(buffer))
+        buffer[:size], self._rest = data[:size], data[size:]
+        return size
+
+
+def chunks(source: Source) -> Iterator[bytes]:
+    """Yield a source's content in pieces, decompressing the next while one is in use."""
+    from xopen import xopen
+
+    try:
+        with contextlib.ExitStack() as stack:
+            if isinstance(source, str | os.PathLike):
+                raw = sys.stdin.buffer if source == "-" else stack.enter_context(open(source, "rb"))  # noqa: PTH123
+            else:
+                raw = source
+            peekable = io.BufferedReader(_Bytes(raw), CHUNK_BYTES)
+            stream: IO[bytes] = peekable
+            if peekable.peek(4).startswith(b"PK\3\4"):
+                archive = zipfile.ZipFile(raw if raw.seekable() else io.BytesIO(peekable.read()))
+                stream = stack.enter_context(archive.open(_only_member(archive)))
+            else:
+                stream = stack.enter_context(xopen(peekable, "rb", threads=0))
+            pool = ThreadPoolExecutor(1)
+            stack.callback(pool.shutdown, wait=raw.seekable())
+            data = stream.read(CHUNK_BYTES)
+            while data:
+                ahead = pool.submit(stream.read, CHUNK_BYTES)
+                yield data
+                data = ahead.result()
+    except Exception as error:  # Each decompressor has exception types of its own.
+        cause = getattr(error, "strerror", None) or error
+        raise TreeFileError(f"{name_of(source)}: cannot be read: {cause}") from error
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
+    if len(names) != 1:
+        raise ValueError(f"the zip archive holds {len(names)} files, not one; unpack it")
+    return names[0]

@@ -1,0 +1,132 @@
+"""Numba's options, set in one place, and the few machine operations that it lacks.
+
+Compiled code allocates nothing: callers pass in every array. It therefore needs no reference
+counting, and raw pointers into those arrays stay valid for the whole call.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import event, types
+from numba.extending import intrinsic, register_jitable
+
+from gpusplit.errors import log
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Pointer = Any
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+@functools.cache
+def source_hash() -> str:
+    """A digest of every module that holds compiled code."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        text = path.read_bytes()
+        if any(mark in text for mark in (b"@jit", b"@helper", b"@inline", b"@intrinsic")):
+            digest.update(text)
+    return digest.hexdigest()[:12]
+
+
+def cached(decorator: Callable[..., Any], function: Callable[..., Any], tag: str = "") -> Any:
+    """Apply a Numba decorator with a disk cache that cannot go stale.
+
+    Numba names a cache file after the function, and checks only the function's own source file.
+    With the digest in the name, a change to any helper gives a new file.
+    """
+    function.__qualname__ = f"{function.__name__}{tag}_{source_hash()}"
+    try:
+        return decorator(cache=True)(function)
+    except RuntimeError:  # Numba found no folder that it can write to.
+        return decorator(cache=False)(function)
+
+
+def jit(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL."""
+    return cached(functools.partial(numba.njit, nogil=True, **_OPTIONS), function)
+
+
+def helper(function: F) -> F:
+    """Compile a function that compiled code calls."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def inline(function: F) -> F:
+    """Like `helper`, for a small function in a hot loop."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def callback(function: Callable[..., Any], signature: Any, tag: str) -> Any:
+    """Compile a function that compiled code calls through its address."""
+    return cached(functools.partial(numba.cfunc, signature, **_OPTIONS), function, tag)
+
+
+class _CompileNotice(event.Listener):
+    """Says why the first run waits."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("gpusplit"):
+            self.said = True
+            log.info("compiling for this processor; later runs load the result from a cache")
+
+    def on_end(self, ended: Any) -> None:
+        """Numba requires this method."""
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+@intrinsic
+def pointer(typing: Any, array: Any) -> Any:
+    """The address of a contiguous array. Indexing it skips the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return (types.CPointer(array.dtype)(array), emit) if array.is_c_contig else None
+
+
+@intrinsic
+def shift(typing: Any, base: Any, items: Any) -> Any:
+    """The pointer `items` places past `base`."""
+    return base(base, types.int64), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def popcount(typing: Any, word: Any) -> Any:
+    """The number of set bits in a 64-bit word."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The place of the lowest set bit in a 64-bit word."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.uint64), emit
+
+
+@inline
+def bit(place: int) -> np.uint64:
+    """The word with only the bit of leaf `place` set."""
+    return np.uint64(1) << np.uint64(place & 63)
+
+
+@inline
+def mix(state: Any, value: Any) -> np.uint64:
+    """Fold a value into a hash."""
+    product = (np.uint64(state) ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
+    product = (product ^ (product >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return product ^ (product >> np.uint64(32))
