@@ -1,1 +1,54 @@
+"""Exact information-theoretic distances between phylogenetic trees, on GPU and CPU.
+
+Names are imported on first use, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "api.matrices": ["DistanceMatrix", "cdist", "distance_matrix", "pdist", "shared_leaves"],
+    "api.options": ["Options"],
+    "api.pair": ["distance", "expected_distance", "match"],
+    "api.reducers": [
+        "distance_sums", "histogram", "islands", "medoid", "nearest", "pairs_within", "tiles",
+    ],
+    "api.split_arrays": [
+        "clustering_entropy", "phylogenetic_information", "split_counts", "split_pairs",
+    ],
+    "errors": [
+        "BackendError", "GpusplitError", "GpusplitWarning", "InputError", "LimitError",
+        "OutputError", "TreeFileError",
+    ],
+    "splits": ["Splits"],
+    "treeset": ["TreeSet", "read_trees"],
+}  # fmt: skip
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULES = ["analysis", "info"]
+__all__ = [*_HOMES, *_MODULES]
+
+if TYPE_CHECKING:
+    from gpusplit import analysis, info  # noqa: F401
+    from gpusplit.api.matrices import *  # noqa: F403
+    from gpusplit.api.options import *  # noqa: F403
+    from gpusplit.api.pair import *  # noqa: F403
+    from gpusplit.api.reducers import *  # noqa: F403
+    from gpusplit.api.split_arrays import *  # noqa: F403
+    from gpusplit.errors import *  # noqa: F403
+    from gpusplit.splits import *  # noqa: F403
+    from gpusplit.treeset import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -27,13 +27,14 @@ def unpack(bits: Array, n_leaves: int) -> Array:
     return np.unpackbits(octets, axis=-1, count=n_leaves, bitorder="little").view(bool)
 
 
-def select(bits: Array, leaves: Array) -> Array:
+def select(bits: Array, leaves: Array, xp: Any = np) -> Array:
     """The rows over only the given leaves, in that order."""
-    result = np.empty((len(bits), words_for(len(leaves))), np.uint64)
+    result = xp.empty((len(bits), words_for(len(leaves))), np.uint64)
+    octets, masks = xp.asarray(leaves >> 3), xp.asarray((1 << (leaves & 7)).astype(np.uint8))
     step = max(1, (1 << 18) // bits.shape[1])
     for start in range(0, len(bits), step):
-        rows = slice(start, start + step)
-        result[rows] = pack(unpack(bits[rows], 64 * bits.shape[1])[:, leaves])
+        rows = xp.ascontiguousarray(bits[start : start + step]).view(np.uint8)
+        result[start : start + step] = pack(rows.take(octets, axis=1) & masks != 0, xp)
     return result
 
 

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import event, types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from gpusplit.errors import log
 
@@ -31,7 +31,9 @@ def source_hash() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         text = path.read_bytes()
-        if any(mark in text for mark in (b"@jit", b"@helper", b"@inline", b"@intrinsic")):
+        if any(
+            mark in text for mark in (b"@jit", b"@helper", b"@inline", b"@intrinsic", b"@register")
+        ):
             digest.update(text)
     return digest.hexdigest()[:12]
 
@@ -100,6 +102,33 @@ def pointer(typing: Any, array: Any) -> Any:
 def shift(typing: Any, base: Any, items: Any) -> Any:
     """The pointer `items` places past `base`."""
     return base(base, types.int64), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def as_int32(typing: Any, base: Any) -> Any:
+    """The same address, as a pointer to int32."""
+    target = types.CPointer(types.int32)
+    return target(base), lambda c, builder, _, args: builder.bitcast(
+        args[0], c.get_value_type(target)
+    )
+
+
+def bit_length(value: int) -> int:
+    """`int.bit_length`, for Python and compiled code alike. The value is 0 or more."""
+    return int(value).bit_length()
+
+
+@intrinsic
+def _leading_zeros(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.int64), emit
+
+
+@overload(bit_length)
+def _compiled_bit_length(value):  # type: ignore[no-untyped-def]
+    return lambda value: 64 - _leading_zeros(value)
 
 
 @intrinsic

@@ -136,7 +136,9 @@ def _sides(text: str) -> tuple[list[str], list[str]]:
     if len(sides) != 2:
         raise InputError(f"the split {text[:80]!r} needs exactly one '|'")
     if "," in text:
-        first, second = ([name.strip() for name in side.split(",") if name.strip()] for side in sides)
+        first, second = (
+            [name.strip() for name in side.split(",") if name.strip()] for side in sides
+        )
     elif any(" " in side for side in sides):
         first, second = (side.split() for side in sides)
     else:

@@ -2,11 +2,8 @@
 
 import contextlib
 import functools
-import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +13,7 @@ from gpusplit.errors import InputError, LimitError
 from gpusplit.forest import Builder, Trees, taxon_key
 from gpusplit.io import foreign, newick, source
 from gpusplit.io.burnin import Burnin, Thinning
+from gpusplit.io.labels import short_names, unique
 from gpusplit.io.leaves import refuse_case_variants
 from gpusplit.io.reader import FileReader
 from gpusplit.jit import Array
@@ -131,7 +129,7 @@ class TreeSet:
         """A unique label for each tree: its name or ``tree_N``, after its run's if there are several."""
         prefixes = [f"{run.name}:" if len(self.run_info) > 1 else "" for run in self.run_info]
         columns = (self._records[field].tolist() for field in ("run", "name", "index"))
-        return _unique(
+        return unique(
             [
                 prefixes[run] + (name or f"tree_{index + 1}")
                 for run, name, index in zip(*columns, strict=True)
@@ -168,6 +166,11 @@ class TreeSet:
         """The number of leaves of each tree."""
         leaf_sets, which = self.trees.leaf_sets()
         return bitsets.sizes(leaf_sets)[which]
+
+    @property
+    def same_leaves(self) -> bool:
+        """Whether all the trees have one set of leaves."""
+        return len(self.trees.leaf_sets()[0]) == 1
 
     @property
     def n_topologies(self) -> int:
@@ -262,7 +265,7 @@ def read_trees(
             readers.append(FileReader(source.name_of(one), builder).read(chunks))
         if sum(len(reader.headings) for reader in readers) > MAX_TREES:
             raise LimitError(f"the files hold more than the limit of {MAX_TREES:,} trees")
-    trees = _assemble(builder, readers, _short_names([reader.name for reader in readers]))
+    trees = _assemble(builder, readers, short_names([reader.name for reader in readers]))
     if burnin == 0 and burnin_state is None and thin == 1:
         return trees
     return trees.thinned(burnin=burnin, burnin_state=burnin_state, thin=thin)
@@ -310,28 +313,3 @@ def _assemble(builder: Builder, readers: list[FileReader], names: list[str]) -> 
             suffix = f"/replicate_{replicate}" if len(replicates) > 1 else ""
             runs.append(Run(name + suffix, reader.name, len(members)))
     return TreeSet(trees, records, runs)
-
-
-def _short_names(paths: list[str]) -> list[str]:
-    """File names, with as much of their folders as tells them apart."""
-    paths = [os.fsencode(path).decode(errors="replace") for path in paths]
-    for depth in range(1, 5):
-        names = ["/".join(Path(path).parts[-depth:]) for path in paths]
-        if len(set(names)) == len(set(paths)):
-            break
-    return _unique(names)
-
-
-def _unique(names: list[str]) -> list[str]:
-    """The names, with ``#2``, ``#3`` and so on after those that repeat."""
-    taken = set(names)
-    if len(taken) == len(names):
-        return names
-    uses: Counter[str] = Counter()
-    result = []
-    for name in names:
-        uses[name] += 1
-        while uses[name] > 1 and f"{name}#{uses[name]}" in taken:
-            uses[name] += 1
-        result.append(name if uses[name] == 1 else f"{name}#{uses[name]}")
-    return result

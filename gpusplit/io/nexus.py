@@ -39,7 +39,9 @@ def tokens(text: bytes, most: int = -1) -> list[bytes]:
             words.append(words.pop() + bare if word_end == found.start() else bare)
             word_end = place
         else:
-            words.append(single.replace(b"''", b"'") if double is None else double.replace(b'""', b'"'))
+            words.append(
+                single.replace(b"''", b"'") if double is None else double.replace(b'""', b'"')
+            )
     return words
 
 
@@ -130,8 +132,10 @@ def _translate_table(words: list[bytes]) -> dict[str, str]:
             continue
         # Some programs leave the spaces in a name unquoted. A number there is a lost comma.
         name = " ".join(entry[1:]).replace(" = ", "=")
-        if not name or any(part.isdigit() or "(" in part for part in entry[2:-1]) or (
-            len(entry) > 2 and entry[2].lower() in ("tree", "utree")
+        if (
+            not name
+            or any(part.isdigit() or "(" in part for part in entry[2:-1])
+            or (len(entry) > 2 and entry[2].lower() in ("tree", "utree"))
         ):
             shown = " ".join(entry)[:60]
             raise InputError(f"the Translate entry {shown!r} is not a key and a name")

@@ -14,7 +14,9 @@ _SPACE = re.compile(rb"(?:\s|\xef\xbb\xbf)*")
 _BRACKETS = re.compile(rb"[\[\]]")
 _STARTS = {
     "newick": re.compile(rb"\("),
-    "nexus": re.compile(rb"#nexus|begin\s+(\[[^\]]*\]\s*)*\w+\s*;|u?tree\s[^\r\n(]*=[^\r\n]*\(", re.I),
+    "nexus": re.compile(
+        rb"#nexus|begin\s+(\[[^\]]*\]\s*)*\w+\s*;|u?tree\s[^\r\n(]*=[^\r\n]*\(", re.I
+    ),
     "revbayes": re.compile(rb"iteration\t", re.I),
     "tnt": re.compile(rb"tread\b", re.I),
 }

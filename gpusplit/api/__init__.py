@@ -1,0 +1,1 @@
+"""The public functions. `gpusplit` exports them all."""

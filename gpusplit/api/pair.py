@@ -1,0 +1,166 @@
+"""Two trees: their distance, the matching behind it, and what chance would give."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from gpusplit import bitsets
+from gpusplit.api.matrices import in_memory
+from gpusplit.api.options import Options, prepare
+from gpusplit.backends import backend_class
+from gpusplit.engine.comparison import join
+from gpusplit.errors import InputError
+from gpusplit.forest import Builder, Trees
+from gpusplit.forest.builder import ROOT_LABEL
+from gpusplit.forest.postfix import to_postfix
+from gpusplit.io.leaves import refuse_case_variants
+from gpusplit.jit import Array
+from gpusplit.splits import Splits
+from gpusplit.treeset import TreeSet, read_text
+
+
+@dataclass(frozen=True)
+class Match:
+    """An optimal matching of two trees' splits, on the leaves that they share.
+
+    Attributes
+    ----------
+    first, second, scores
+        ``first[i]`` was matched with ``second[i]`` for ``scores[i]``, in the metric's units and
+        from the highest down.
+    unmatched_first, unmatched_second
+        The splits that found no partner with a score above 0.
+    similarity
+        M, which is the sum of `scores`.
+    distance
+        W1 + W2 - 2M, never normalized.
+    value
+        What `distance` returns with the same options.
+    """
+
+    first: Splits
+    second: Splits
+    scores: Array
+    unmatched_first: Splits
+    unmatched_second: Splits
+    similarity: float
+    distance: float
+    value: float
+
+
+class Expected(NamedTuple):
+    """The mean over random relabellings, its standard error, and the spread of one relabelling."""
+
+    mean: float
+    standard_error: float
+    standard_deviation: float
+    samples: int
+
+
+def two_trees(a: Any, b: Any) -> tuple[Trees, Trees]:
+    """Check that each argument is one tree."""
+    if isinstance(a, str) and isinstance(b, str) and ";" not in a.rstrip()[:-1] + b.rstrip()[:-1]:
+        builder = Builder()
+        built = read_text((a, b), builder).trees()
+        both = Trees(builder.forest(), *built)
+        refuse_case_variants(both)
+        if len(both.topologies) == 2:
+            return both.take(slice(0, 1)), both.take(slice(1, 2))
+    first, second = TreeSet.from_trees(a), TreeSet.from_trees(b)
+    if len(first) != 1 or len(second) != 1:
+        raise InputError(
+            f"expected one tree on each side, not {len(first):,} and {len(second):,}; "
+            "cdist compares many"
+        )
+    return first.trees, second.trees
+
+
+def distance(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) -> float:
+    """The distance, or similarity, between two trees. See `pdist` for metrics and options.
+
+    A tree is a Newick string, a `TreeSet` of one, or another library's tree object.
+
+    >>> round(distance("((a,b),(c,d),(e,f));", "((a,b),(c,e),(d,f));"), 6)
+    3.586719
+    """
+    comparison, runner = prepare(*two_trees(a, b), metric, **options)
+    ((_, value),) = runner.stream(comparison, _only_value)
+    return value
+
+
+def _only_value(block: Any) -> float:
+    return float(block.to_host(block.values)[0, 0])
+
+
+def match(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) -> Match:
+    """Which split of `a` goes with which of `b`, and what each pair scores.
+
+    Where several matchings are equally good, this is one of them. It is always found on the CPU.
+    """
+    comparison, runner = prepare(*two_trees(a, b), metric, **options)
+    job = comparison.job
+    runner.choose(job)
+    backend: Any = backend_class("cpu")(runner.threads).load(job)
+    found = backend.match(int(job.rows[0]), int(job.columns[0]))
+    leaves = np.flatnonzero(bitsets.unpack(found.leaves, len(job.forest.taxa)))
+    n, labels = len(leaves), (job.forest.taxa[leaf] for leaf in leaves)
+    splits = Splits(
+        bitsets.select(found.splits, leaves) if n < len(job.forest.taxa) else found.splits.copy(),
+        n,
+        tuple("(root)" if label == ROOT_LABEL else label for label in labels),
+    )
+    in_a, in_b = found.sides & 1 > 0, found.sides & 2 > 0
+    twins = np.flatnonzero(in_a & in_b & job.metric.pairs_off)
+    first, second = np.append(twins, found.first), np.append(twins, found.second)
+    sizes, p = splits.sizes, bitsets.sizes(splits.bits[first] & splits.bits[second])
+    q, r = sizes[first] - p, sizes[second] - p
+    scores = job.metric.score(p, q, r, n - p - q - r, job.metric.table_for(n))
+    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
+    weights, unit = job.metric.weights(sizes, n), job.metric.unit_for(n)
+    return Match(
+        splits[first[order]],
+        splits[second[order]],
+        scores[order] / unit,
+        splits[np.setdiff1d(np.flatnonzero(in_a), first[order])],
+        splits[np.setdiff1d(np.flatnonzero(in_b), second[order])],
+        float(scores.sum() / unit),
+        float((weights[in_a].sum() + weights[in_b].sum() - 2 * scores.sum()) / unit),
+        found.value,
+    )
+
+
+def expected_distance(
+    a: Any,
+    b: Any,
+    metric: str = "cid",
+    *,
+    samples: int = 200,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Expected:
+    """The distance that two trees of these shapes have when their leaves are labelled at random.
+
+    The leaves that the trees share are shuffled in `b`. A distance near this one is no better than
+    chance.
+    """
+    if samples < 2:
+        raise InputError(f"the standard error needs at least 2 samples; got {samples}")
+    first, second = join(*two_trees(a, b))
+    forest, rng = first.forest, np.random.default_rng(seed)
+    shared = np.flatnonzero(
+        forest.leaf_mask(first.topologies[0]) & forest.leaf_mask(second.topologies[0])
+    )
+    shared = shared[np.argsort([forest.taxa[leaf] for leaf in shared])]
+    builder = Builder()
+    builder.number(forest.taxa)
+    fixed, ((postfix, ends),) = builder.copy(first), to_postfix(second)
+    taxon_of, shuffled = np.arange(len(forest.taxa), dtype=np.int32), []
+    for _ in range(samples):
+        taxon_of[shared] = rng.permutation(shared)
+        shuffled.append(builder.add(postfix, ends, taxon_of))
+    forest = builder.forest()
+    sides = Trees(forest, *fixed), Trees(forest, *np.hstack(shuffled))
+    values = in_memory(*prepare(*sides, metric, **options))[0]
+    spread = float(values.std(ddof=1))
+    return Expected(float(values.mean()), spread / samples**0.5, spread, samples)

@@ -1,0 +1,139 @@
+"""What every backend is given, and what it must do."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusplit import bitsets
+from gpusplit.forest import Forest
+from gpusplit.jit import Array
+from gpusplit.metrics import Metric
+
+
+class Tile(NamedTuple):
+    """A rectangle of pairs: rows `top` to `bottom` and columns `left` to `right`, ends excluded."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Distinct topologies to compare.
+
+    Attributes
+    ----------
+    rows, columns
+        Topologies of the forest, as int32.
+    symmetric
+        The rows are the columns, and only pairs above the diagonal are wanted.
+    fewest, most
+        Bounds on the number of leaves that a pair shares.
+    same_leaves
+        Whether all the topologies have one set of leaves, so that none needs pruning.
+    """
+
+    forest: Forest
+    rows: Array
+    columns: Array
+    symmetric: bool
+    metric: Metric
+    normalize: bool
+    fewest: int
+    most: int
+    same_leaves: bool
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of pairs to solve."""
+        return self.pairs_in(Tile(0, len(self.rows), 0, len(self.columns)))
+
+    def sides(self, tile: Tile) -> tuple[Array, Array, int]:
+        """A tile's row and column topologies, and d: it wants its entries (i, j) with j > i + d."""
+        rows, columns = self.rows[tile.top : tile.bottom], self.columns[tile.left : tile.right]
+        return (
+            rows,
+            columns,
+            max(tile.top - tile.left, -len(rows)) if self.symmetric else -len(rows),
+        )
+
+    def pairs_in(self, tile: Tile) -> int:
+        """The number of pairs that a tile wants."""
+        rows, columns, diagonal = self.sides(tile)
+        if diagonal == -len(rows):
+            return len(rows) * len(columns)
+        skipped = np.clip(np.arange(len(rows)) + diagonal + 1, 0, len(columns))
+        return len(rows) * len(columns) - int(skipped.sum())
+
+    @functools.cached_property
+    def unshared(self) -> float:
+        """The root mean square size of a pair's matching, from a few pairs."""
+        forest, picks = self.forest, np.random.default_rng(0).random((12, 2))
+        sizes = []
+        for i, j in (picks * (len(self.rows), len(self.columns))).astype(int):
+            a, b = forest.split_rows(self.rows[i]), forest.split_rows(self.columns[j])
+            shared = len(np.intersect1d(a, b, assume_unique=True)) if self.metric.pairs_off else 0
+            sizes.append(max(len(a), len(b)) - shared)
+        return float(np.sqrt(np.mean(np.square(sizes)))) * self.metric.matches
+
+    def pair_seconds(self) -> float:
+        """Roughly what one pair costs one CPU core. It guides tiling and the choice of backend."""
+        if self.same_leaves and not self.metric.matches:
+            return 1e-9 * (4 + self.most / 8)
+        pruning = 0 if self.same_leaves else self.most * (40 + 4 * bitsets.words_for(self.most))
+        return 1e-9 * (100 + 2 * self.most + pruning + (3 + self.most / 500) * self.unshared**2)
+
+
+class Backend(ABC):
+    """Computes tiles and tables of split scores. All backends give the same bits.
+
+    Attributes
+    ----------
+    xp
+        The module of the arrays that it returns.
+    workers
+        How many threads should call it at once.
+    """
+
+    xp: Any = np
+    workers = 1
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+
+    def load(self, job: Job) -> "Backend":
+        """Get ready for the tiles of a job."""
+        self.job = job
+        return self
+
+    @staticmethod
+    @abstractmethod
+    def tile_shape(job: Job, workers: int) -> tuple[int, int]:
+        """The rows and columns of the tiles that suit a job."""
+
+    @abstractmethod
+    def compute(self, tile: Tile) -> Array:
+        """A tile as float64. Entries that it does not want may hold anything."""
+
+    @abstractmethod
+    def score_splits(self, a: Array, b: Array, n_leaves: int, metric: Metric) -> Array:
+        """The int64 score of every row of `a` with every row of `b`. They are `xp` arrays."""
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """The context in which a thread calls `compute` and uses the result."""
+        yield
+
+    def to_host(self, array: Any) -> Array:
+        """An `xp` array as a NumPy array."""
+        return np.asarray(array)
+
+    def cancel(self) -> None:  # noqa: B027
+        """Make running calls end soon. Their results are void."""

@@ -1,0 +1,1 @@
+"""The ``cuda`` backend. Its CUDA C++ is in `gpusplit.kernels`."""

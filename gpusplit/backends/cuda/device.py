@@ -1,0 +1,111 @@
+"""The seam between the ``cuda`` backend and the GPU: every allocation, copy and launch.
+
+Nothing else in the package imports CuPy. The tests put an emulator in this class's place.
+"""
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cupy
+import cupyx
+from numba import cuda
+
+from gpusplit.backends.cuda import sources
+from gpusplit.jit import Array, cached
+
+_launching = threading.Lock()
+
+
+def describe_gpu() -> str:
+    """The current GPU's name and memory. Raises if it or a compiler cannot be used."""
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+    cupy.cuda.nvrtc.getVersion()
+    if not cuda.is_available():
+        raise RuntimeError("numba-cuda finds no driver or no NVVM library")
+    return f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
+
+
+@functools.cache
+def _raw_kernel(program: str, name: str, device: int) -> Any:
+    return cupy.RawKernel(sources.source(program), name, options=sources.OPTIONS)
+
+
+@functools.cache
+def _numba_kernel(function: Callable[..., None]) -> Any:
+    warnings.filterwarnings("ignore", "(?s).*Grid size .* will likely result in GPU under-util")
+    return cached(lambda cache: cuda.jit(cache=cache), function)
+
+
+class Device:
+    """The GPU that is current when this is made.
+
+    Attributes
+    ----------
+    processors
+        The number of multiprocessors.
+    shared_per_block, shared_per_processor
+        The most shared memory, in bytes.
+    """
+
+    xp: Any = cupy
+
+    def __init__(self) -> None:
+        self._id = cupy.cuda.Device().id
+        limits = cupy.cuda.Device().attributes
+        self.processors = limits["MultiProcessorCount"]
+        self.shared_per_block = limits["MaxSharedMemoryPerBlockOptin"]
+        self.shared_per_processor = limits["MaxSharedMemoryPerMultiprocessor"]
+        self._local = threading.local()
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Work on this GPU, in a stream of the calling thread's own."""
+        with cupy.cuda.Device(self._id) as device:
+            device.use()  # Numba takes GPU 0 in a thread where no context is current.
+            if not hasattr(self._local, "stream"):
+                self._local.stream = cupy.cuda.Stream(non_blocking=True)
+            with self._local.stream:
+                yield
+
+    def free_memory(self) -> int:
+        """The bytes that can still be allocated."""
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def upload(self, *arrays: Array) -> list[Any]:
+        """Copies on the device, complete on return so that any stream may read them."""
+        copies = [cupy.asarray(array, order="C") for array in arrays]
+        cupy.cuda.get_current_stream().synchronize()
+        return copies
+
+    def download(self, array: Any) -> Array:
+        """A copy on the host. It is in pinned memory, so other streams work meanwhile."""
+        if not array.size:
+            return cupy.asnumpy(array)
+        return cupy.ascontiguousarray(array).get(out=cupyx.empty_pinned(array.shape, array.dtype))
+
+    def launch(
+        self, program: str, name: str, blocks: int, threads: int, shared: int, *args: Any
+    ) -> None:
+        """Start a CUDA C++ kernel in the current stream."""
+        with _launching:
+            kernel = _raw_kernel(program, name, self._id)
+            if shared > kernel.max_dynamic_shared_size_bytes:
+                kernel.max_dynamic_shared_size_bytes = shared
+            kernel((blocks,), (threads,), tuple(sources.checked(program, args)), shared_mem=shared)
+
+    def run(
+        self,
+        function: Callable[..., None],
+        blocks: tuple[int, ...],
+        threads: tuple[int, ...],
+        *args: Any,
+    ) -> None:
+        """Start a function as a Numba CUDA kernel in the current stream."""
+        with _launching:
+            address = cupy.cuda.get_current_stream().ptr
+            stream = cuda.external_stream(address) if address else cuda.legacy_default_stream()
+            _numba_kernel(function)[blocks, threads, stream](*args)

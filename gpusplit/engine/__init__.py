@@ -1,0 +1,1 @@
+"""Cuts a job into tiles, runs them, and stores or reduces the results."""

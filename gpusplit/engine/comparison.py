@@ -1,0 +1,187 @@
+"""Turns one or two sequences of trees into a job over their distinct topologies."""
+
+import functools
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusplit import bitsets
+from gpusplit.backends import Job
+from gpusplit.errors import InputError, notice
+from gpusplit.forest import Builder, Forest, Trees
+from gpusplit.forest.builder import ROOT_LABEL
+from gpusplit.forest.model import distinct
+from gpusplit.io.leaves import refuse_case_variants
+from gpusplit.jit import Array
+from gpusplit.metrics import Metric
+from gpusplit.metrics.scores import finish
+
+_SHOWN_LABELS = 5
+
+
+class Axis(NamedTuple):
+    """The trees along one side of a matrix.
+
+    `first` has the first tree of each of the job's topologies, and `topology` each tree's place
+    among those.
+    """
+
+    first: Array
+    topology: Array
+
+    def counts(self) -> Array:
+        """How many trees have each topology."""
+        return np.bincount(self.topology)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A job, and how its topologies stand for the user's trees."""
+
+    job: Job
+    rows: Axis
+    columns: Axis
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of trees along each side."""
+        return len(self.rows.topology), len(self.columns.topology)
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of pairs of trees."""
+        height, width = self.shape
+        return height * (height - 1) // 2 if self.job.symmetric else height * width
+
+    @functools.cached_property
+    def own_values(self) -> Array:
+        """The value of each row topology with itself."""
+        job, forest = self.job, self.job.forest
+        n_leaves = leaf_counts(forest, job.rows)
+        weights = (
+            total_weights(forest, job.rows, job.metric) if job.metric.similarity else 0 * n_leaves
+        )
+        sizes, which = np.unique(n_leaves, return_inverse=True)
+        units = np.array([job.metric.unit_for(n) if n >= 4 else np.nan for n in sizes.tolist()])
+        return finish(2 * weights, weights, units[which], job.metric.similarity, job.normalize)
+
+    def fingerprint(self, extra: str) -> str:
+        """A digest of everything that decides the result."""
+        job, forest, metric = self.job, self.job.forest, self.job.metric
+        options = metric.title, metric.table_args, job.normalize, job.symmetric, forest.bits.shape
+        digest = hashlib.sha256(repr((options, self.shape, extra)).encode())
+        for array in (
+            forest.bits, forest.offsets, forest.splits, forest.leaves,
+            job.rows, job.columns, self.rows.topology, self.columns.topology,
+        ):  # fmt: skip
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()
+
+
+def leaf_counts(forest: Forest, topologies: Array) -> Array:
+    """The number of leaves of each topology."""
+    rows, which = np.unique(forest.leaves[topologies], return_inverse=True)
+    return bitsets.sizes(forest.bits[rows])[which]
+
+
+def total_weights(forest: Forest, topologies: Array, metric: Metric) -> Array:
+    """W of each topology, as a score."""
+    n_leaves, sizes = leaf_counts(forest, topologies), bitsets.sizes(forest.bits)
+    totals = np.zeros(len(topologies), np.int64)
+    for n in np.unique(n_leaves).tolist():
+        by_size = metric.weights(np.arange(n + 1), n)
+        for place in np.flatnonzero(n_leaves == n):
+            totals[place] = by_size[sizes[forest.split_rows(topologies[place])]].sum()
+    return totals
+
+
+def join(a: Trees, b: Trees, *, rooted: bool = False) -> tuple[Trees, Trees]:
+    """Two sequences of trees over one forest, with a leaf at each root if `rooted`."""
+    if a.forest is b.forest and not rooted:
+        return a, b
+    larger = max(a, b, key=lambda trees: len(trees.topologies))
+    # A large forest is extended as it is, unless the trees use little of it.
+    reuse = not rooted and 2 * len(larger.topologies) > len(larger.forest.leaves) > 64
+    builder = Builder(larger.forest) if reuse else Builder()
+    first, *rest = (
+        trees[1:] if reuse and trees is larger else builder.copy(trees, root_leaf=rooted)
+        for trees in ((a,) if a is b else (a, b))
+    )
+    a = Trees(builder.forest(), *first)
+    b = Trees(a.forest, *rest[0]) if rest else a
+    if rest:
+        refuse_case_variants(Trees(a.forest, *map(np.append, a[1:], b[1:])))
+    return a, b
+
+
+def compare(a: Trees, b: Trees | None, metric: Metric, normalize: bool, rooted: bool) -> Comparison:
+    """Prepare to compare `a` with `b`, or with itself. The user is told if leaves differ."""
+    symmetric = b is None
+    a, b = join(a, a if b is None else b, rooted=rooted)
+    if not (len(a.topologies) and len(b.topologies)):
+        raise InputError("there are no trees to compare")
+    rows = Axis(*distinct(a.topologies))
+    columns = rows if symmetric else Axis(*distinct(b.topologies))
+    forest, row_ids, column_ids = a.forest, a.topologies[rows.first], b.topologies[columns.first]
+    leaves = forest.leaves[np.concatenate((row_ids, column_ids))]
+    fewest = most = int(bitsets.sizes(forest.bits[leaves[0]]))
+    same_leaves = bool((leaves == leaves[0]).all())
+    if not same_leaves or most < 4:
+        fewest, most = _survey_leaves(a, b, symmetric)
+    job = Job(forest, row_ids, column_ids, symmetric, metric, normalize, fewest, most, same_leaves)
+    return Comparison(job, rows, columns)
+
+
+def overlap_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
+    """The leaves shared by each pair of leaf sets, a few rows at a time."""
+    step = max(1, (1 << 20) // len(b))
+    for top in range(0, len(a), step):
+        yield slice(top, top + step), bitsets.overlaps(a[top : top + step], b)
+
+
+def _survey_leaves(a: Trees, b: Trees, symmetric: bool) -> tuple[int, int]:
+    """The fewest leaves that a pair shares and the most that a tree has. Says what pruning will do."""
+    taxa = a.forest.taxa
+    (sets_a, counts_a), (sets_b, counts_b) = (
+        (sets, np.bincount(which)) for sets, which in (a.leaf_sets(), b.leaf_sets())
+    )
+    fewest, too_few, n_pairs = len(taxa), 0, int(counts_a.sum()) * int(counts_b.sum())
+    for rows, shared in overlap_blocks(sets_a, sets_b):
+        fewest = min(fewest, int(shared.min()))
+        too_few += int(counts_a[rows] @ ((shared < 4) @ counts_b))
+    if symmetric and n_pairs > 1:
+        too_few = (too_few - int(counts_a[bitsets.sizes(sets_a) < 4].sum())) // 2
+        n_pairs = (n_pairs - int(counts_a.sum())) // 2
+
+    if too_few == n_pairs:
+        one, other = (
+            ", ".join(
+                repr(taxa[leaf])
+                for leaf in np.flatnonzero(bitsets.unpack(leaves, len(taxa)))[:_SHOWN_LABELS]
+                if taxa[leaf] != ROOT_LABEL
+            )
+            for leaves in (sets_a[0], sets_b[-1])
+        )
+        raise InputError(
+            "no two trees share four leaves, so there is nothing to compare: one tree's labels "
+            f"include {one}, and another's {other}"
+        )
+    sets = sets_a if symmetric else np.concatenate((sets_a, sets_b))
+    counts = counts_a if symmetric else np.concatenate((counts_a, counts_b))
+    present = sum(
+        count * bitsets.unpack(row, len(taxa)) for row, count in zip(sets, counts, strict=True)
+    )
+    missing = np.where(present, counts.sum() - present, 0)
+    worst = [t for t in np.argsort(-missing, kind="stable")[:_SHOWN_LABELS] if missing[t]]
+    message = (
+        "the trees have different leaves, so each pair is pruned to those that it shares; "
+        f"most often missing, from {counts.sum():,} trees: "
+        + ", ".join(f"{taxa[taxon]!r} ({missing[taxon]:,})" for taxon in worst)
+    )
+    if too_few:
+        message += f"; {too_few:,} of {n_pairs:,} pairs share fewer than four leaves and give NaN"
+    notice(message)
+    return fewest, int(bitsets.sizes(sets).max())

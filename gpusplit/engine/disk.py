@@ -1,0 +1,170 @@
+"""Stores in files, and the checkpoints from which an interrupted job goes on.
+
+For an output OUT, the values are in ``OUT.partial``, which is a ``.npy`` file, and the checkpoint is
+``OUT.checkpoint``, which is JSON:
+
+- ``format``: the version of this description, 1. Anything that changes the values' bits, or the
+  numbering of splits or topologies, needs a new one.
+- ``fingerprint``: `Comparison.fingerprint`.
+- ``mark``: a `Mark`. The values before it reached the disk before the checkpoint was written.
+
+``OUT.lock`` keeps a second run out. The system releases it when its holder dies.
+"""
+
+import contextlib
+import json
+import mmap
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from gpusplit.engine.runner import START, Mark, Runner
+from gpusplit.engine.store import Store
+from gpusplit.errors import OutputError, log, notice
+from gpusplit.io import output
+from gpusplit.jit import Array
+from gpusplit.limits import require_disk
+
+FORMAT = 1
+CHECKPOINT_SECONDS = 1.0
+_HEADER_BYTES = 128
+
+
+def _allocate(file: IO[bytes], store: Store) -> None:
+    """Reserve the whole file: a write to a mapped page cannot report a full disk."""
+    header = {"descr": store.dtype.str, "fortran_order": False, "shape": store.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    file.truncate(_HEADER_BYTES + store.nbytes)
+    file.flush()
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, _HEADER_BYTES + store.nbytes)
+
+
+def _attach(file: IO[bytes], store: Store) -> None:
+    def mapped() -> Array:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0), store.dtype, store.size, _HEADER_BYTES)
+
+    store.open = mapped
+
+
+@contextlib.contextmanager
+def temporary(store: Store, runner: Runner) -> Iterator[Store]:
+    """Fill a store that lasts for the context: in memory, or past the budget in a nameless file."""
+    with contextlib.ExitStack() as stack:
+        if store.nbytes <= runner.memory // 2:
+            store.hold()
+        else:
+            folder = Path(tempfile.gettempdir())
+            require_disk(store.nbytes, folder, "the temporary matrix (TMPDIR chooses its folder)")
+            with output.reporting(folder):
+                file = stack.enter_context(tempfile.TemporaryFile())
+                _allocate(file, store)
+            _attach(file, store)
+        for _ in store.fill(runner):
+            pass
+        yield store
+
+
+class Resumable:
+    """The files beside one output. Use it as a context, which holds the lock."""
+
+    def __init__(self, path: Path) -> None:
+        import filelock
+
+        output.check_target(path)
+        self.path, self._target = path, path.resolve()
+        self._values, self._checkpoint, lock = (
+            Path(f"{self._target}.{ending}") for ending in ("partial", "checkpoint", "lock")
+        )
+        self._lock, self._stack = filelock.FileLock(lock, timeout=0), contextlib.ExitStack()
+
+    def __enter__(self) -> "Resumable":
+        with output.reporting(self.path):
+            try:
+                self._lock.acquire()
+            except TimeoutError:
+                raise OutputError(f"{self.path}: another run is writing it now") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+        if not self._checkpoint.exists():
+            self._values.unlink(missing_ok=True)
+        self._lock.release()
+
+    def fill(self, store: Store, runner: Runner, more_bytes: int) -> None:
+        """Fill a store, from the checkpoint if it has one. The output will need `more_bytes`."""
+        fingerprint = store.comparison.fingerprint(f"{store.dtype.str}{store.shape}")
+        mark = saved = self._load(store, fingerprint)
+        kept = self._values.stat().st_size if self._values.exists() else 0
+        require_disk(store.nbytes + more_bytes - kept, self._target.parent, str(self.path))
+        with output.reporting(self.path):
+            if mark == START:
+                self._checkpoint.unlink(missing_ok=True)
+            file = self._stack.enter_context(self._values.open("w+b" if mark == START else "r+b"))
+            if mark == START:
+                _allocate(file, store)
+            _attach(file, store)
+            due = time.monotonic() + CHECKPOINT_SECONDS
+            try:
+                with contextlib.closing(store.fill(runner, mark)) as tiles:  # type: ignore[type-var]
+                    for tile in tiles:
+                        mark, now = Mark.after(tile), time.monotonic()
+                        if now > due:
+                            self._save(fingerprint, saved := mark)
+                            # On a slow disk, checkpoints come less often.
+                            due = now + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - now))
+            except BaseException:
+                if mark != saved:
+                    with contextlib.suppress(OutputError, OSError):
+                        self._save(fingerprint, mark)
+                if self._checkpoint.exists():
+                    log.info(
+                        f"the finished tiles are kept in {self._values.name}; run again to go on"
+                    )
+                raise
+            if saved not in (START, mark):
+                self._save(fingerprint, mark)
+
+    def finish(self, *, keep_values: bool) -> None:
+        """Remove the checkpoint. With `keep_values`, the store's file becomes the output."""
+        self._stack.close()
+        with output.reporting(self.path):
+            if keep_values:
+                output.replace(self._values, self._target)
+            self._checkpoint.unlink(missing_ok=True)
+
+    def _save(self, fingerprint: str, mark: Mark) -> None:
+        output.sync(self._values)
+        with output.atomic(self._checkpoint, locked=True) as file:
+            file.write(
+                json.dumps({"format": FORMAT, "fingerprint": fingerprint, "mark": mark}).encode()
+            )
+
+    def _load(self, store: Store, fingerprint: str) -> Mark:
+        if not (self._checkpoint.exists() and self._values.exists()):
+            return START
+        job = store.comparison.job
+        try:
+            saved = json.loads(self._checkpoint.read_bytes())
+            if saved["format"] != FORMAT:
+                raise OutputError(
+                    f"{self._checkpoint} has format {saved['format']}, and this gpusplit reads "
+                    f"format {FORMAT}; use the version that wrote it, or delete it to start over"
+                )
+            mark, same = Mark(*map(int, saved["mark"])), saved["fingerprint"] == fingerprint
+        except (ValueError, KeyError, TypeError):
+            mark, same = Mark(-1), True
+        whole = self._values.stat().st_size == _HEADER_BYTES + store.nbytes
+        inside = 0 <= mark.top < mark.bottom <= len(job.rows) and 0 < mark.right <= len(job.columns)
+        if same and whole and inside:
+            log.info(f"resuming with {mark.pairs_done(job):,} of {job.n_pairs:,} pairs done")
+            return mark
+        cause = "is damaged" if same else "was for other trees or options"
+        notice(f"the unfinished work in {self._values.name} {cause}; starting over")
+        return START

@@ -1,0 +1,1 @@
+"""The CUDA C++ sources, which install as `gpusplit.kernels`."""
