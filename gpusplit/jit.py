@@ -23,6 +23,7 @@ Pointer = Any
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -53,17 +54,19 @@ def cached(decorator: Callable[..., Any], function: Callable[..., Any], tag: str
 
 def jit(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL."""
-    return cached(functools.partial(numba.njit, nogil=True, **_OPTIONS), function)
+    return cached(
+        functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS), function
+    )
 
 
 def helper(function: F) -> F:
     """Compile a function that compiled code calls."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_OPTIONS, **_NO_WRAPPERS)(function)
 
 
 def inline(function: F) -> F:
     """Like `helper`, for a small function in a hot loop."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function)
 
 
 def callback(function: Callable[..., Any], signature: Any, tag: str) -> Any:

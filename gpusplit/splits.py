@@ -119,9 +119,17 @@ class Splits:
         bits: Any = self.bits
         return bitsets.unpack(bits if array_module(bits) is np else bits.get(), self.n_leaves)
 
+    def smaller_sides(self) -> list[list[str]]:
+        """The labels on the smaller side of each split, sorted."""
+        labels = self._labels()
+        return [sorted(labels[row ^ (2 * row.sum() > len(row))]) for row in self.to_bool()]
+
+    def _labels(self) -> Array:
+        return np.array(self.taxa or [str(leaf) for leaf in range(self.n_leaves)], object)
+
     def to_text(self, *, most: int | None = None) -> list[str]:
         """The splits as `from_text` reads them, or with at most `most` labels on a side."""
-        labels = np.array(self.taxa or [str(leaf) for leaf in range(self.n_leaves)], object)
+        labels = self._labels()
         comma = "," if any(len(label) > 1 for label in labels) else ""
 
         def side(names: Array) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusplit import bitsets
 from gpusplit.errors import InputError, LimitError
-from gpusplit.forest import Builder, Trees, taxon_key
+from gpusplit.forest import Builder, Forest, Trees, taxon_key
 from gpusplit.io import foreign, newick, source
 from gpusplit.io.burnin import Burnin, Thinning
 from gpusplit.io.labels import short_names, unique
@@ -180,27 +180,38 @@ class TreeSet:
     def splits(self, index: int = 0) -> Splits:
         """The non-trivial splits of one tree, over its own leaves."""
         forest, topology = self.trees.forest, self.trees.topologies[index]
-        leaves = np.flatnonzero(forest.leaf_mask(topology))
-        bits = forest.bits[forest.split_rows(topology)]
-        if len(leaves) < len(forest.taxa):
-            bits = bitsets.select(bits, leaves)
-        return Splits(bits, len(leaves), tuple(forest.taxa[leaf] for leaf in leaves))
+        return splits_of(forest, forest.split_rows(topology), topology)
 
     def to_newick(self) -> list[str]:
         """Each tree's topology as Newick."""
         return list(newick.write(self.trees))
 
     def thinned(
-        self, *, burnin: Burnin = 0, burnin_state: int | None = None, thin: int = 1
+        self,
+        *,
+        burnin: Burnin = 0,
+        burnin_state: int | None = None,
+        thin: int = 1,
+        burnin_runs: Collection[int] | None = None,
     ) -> "TreeSet":
-        """What is left of each run after burn-in and thinning, which `read_trees` describes."""
-        thinning = Thinning(burnin, burnin_state, thin)
+        """What is left of each run after burn-in and thinning, which `read_trees` describes.
+
+        With `burnin_runs`, only those runs have a burn-in.
+        """
+        thinning, spared = Thinning(burnin, burnin_state, thin), Thinning(thin=thin)
         keep, runs = np.zeros(len(self), bool), list(self.run_info)
         for number, members in self.members().items():
-            dropped, kept = thinning.apply(runs[number].name, self.states[members])
+            rule = thinning if burnin_runs is None or number in burnin_runs else spared
+            dropped, kept = rule.apply(runs[number].name, self.states[members])
             keep[members[kept]] = True
             runs[number] = replace(runs[number], burnin=runs[number].burnin + dropped)
         return TreeSet(self.trees.take(keep), self._records[keep], runs)
+
+    def pooled(self, name: str) -> "TreeSet":
+        """The same trees, with the same names, as one run."""
+        records = self._records.copy()
+        records["name"], records["run"] = self.names, 0
+        return TreeSet(self.trees, records, [Run(name, name, len(self))])
 
     def members(self) -> dict[int, Array]:
         """The places of the trees of each run that has any."""
@@ -227,6 +238,14 @@ class TreeSet:
         builder = Builder()
         copied = builder.copy(self.trees, keep=keep)
         return TreeSet(Trees(builder.forest(), *copied), self._records, self.run_info)
+
+
+def splits_of(forest: Forest, rows: Array, topology: int) -> Splits:
+    """Rows of a forest's bits, as splits of one topology's leaves."""
+    leaves, bits = np.flatnonzero(forest.leaf_mask(topology)), forest.bits[rows]
+    if len(leaves) < len(forest.taxa):
+        bits = bitsets.select(bits, leaves)
+    return Splits(bits, len(leaves), tuple(forest.taxa[leaf] for leaf in leaves))
 
 
 def read_trees(

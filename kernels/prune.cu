@@ -5,6 +5,9 @@
 // `sides` says which trees have it. Those left to match are listed for count_cells.
 // `slots`, `sides` and `extents` start as zeros.
 
+// Which trees of a pair have a split.
+constexpr int IN_FIRST = 1, IN_SECOND = 2, IN_BOTH = 3;
+
 extern "C" __global__ void prune_pairs(
     const u64* __restrict__ bits, int words, const i64* __restrict__ offsets,
     const int* __restrict__ splits, const int* __restrict__ leaf_sets,

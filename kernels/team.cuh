@@ -3,6 +3,28 @@
 // With EACH > 0 the team is a block of one warp, and a lane keeps EACH columns in registers. With
 // EACH == 0 it is a block of several warps, and the columns, of any number, are in memory.
 
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+__device__ __forceinline__ int bit_length(u64 value) { return 64 - __clzll(value); }
+
+// The least value in the warp, for every lane.
+__device__ __forceinline__ i64 warp_min(i64 value) {
+#if __CUDA_ARCH__ >= 800
+    // The hardware reduces 32 bits: first the high halves, then the low halves of those that tie.
+    const int high = int(value >> 32);
+    const int least_high = __reduce_min_sync(ALL_LANES, high);
+    const unsigned least_low =
+        __reduce_min_sync(ALL_LANES, high == least_high ? unsigned(value) : ALL_LANES);
+    return i64(u64(unsigned(least_high)) << 32 | least_low);
+#else
+#pragma unroll
+    for (int step = WARP / 2; step; step /= 2)
+        value = min(value, __shfl_xor_sync(ALL_LANES, value, step));
+    return value;
+#endif
+}
+
 template <int EACH>
 struct Team {
     int turn = 0;

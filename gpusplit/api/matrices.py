@@ -131,6 +131,15 @@ class DistanceMatrix:
         topology = self.comparison.rows.topology
         return self._store.read(np.atleast_1d(topology[rows]), np.atleast_1d(topology[columns]))
 
+    def finite_block(self, rows: Any, columns: Any) -> Array:
+        """`block`, for a method that needs a true distance for every pair."""
+        job, block = self.comparison.job, self.block(rows, columns)
+        if job.metric.similarity:
+            raise InputError(f"this needs a distance, and {job.metric.title} is a similarity")
+        if job.fewest < 4 and np.isnan(block).any():
+            raise InputError("this needs every distance, and some trees share under four leaves")
+        return block
+
 
 @contextlib.contextmanager
 def distance_matrix(

@@ -12,10 +12,10 @@ from gpusplit.backends import backend_class
 from gpusplit.engine.comparison import join
 from gpusplit.errors import InputError
 from gpusplit.forest import Builder, Trees
-from gpusplit.forest.builder import ROOT_LABEL
 from gpusplit.forest.postfix import to_postfix
 from gpusplit.io.leaves import refuse_case_variants
 from gpusplit.jit import Array
+from gpusplit.metrics.scores import finish
 from gpusplit.splits import Splits
 from gpusplit.treeset import TreeSet, read_text
 
@@ -33,10 +33,8 @@ class Match:
         The splits that found no partner with a score above 0.
     similarity
         M, which is the sum of `scores`.
-    distance
-        W1 + W2 - 2M, never normalized.
-    value
-        What `distance` returns with the same options.
+    distance, normalized_distance
+        W1 + W2 - 2M, and that over W1 + W2.
     """
 
     first: Splits
@@ -46,7 +44,7 @@ class Match:
     unmatched_second: Splits
     similarity: float
     distance: float
-    value: float
+    normalized_distance: float
 
 
 class Expected(NamedTuple):
@@ -104,11 +102,11 @@ def match(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) -> Ma
     backend: Any = backend_class("cpu")(runner.threads).load(job)
     found = backend.match(int(job.rows[0]), int(job.columns[0]))
     leaves = np.flatnonzero(bitsets.unpack(found.leaves, len(job.forest.taxa)))
-    n, labels = len(leaves), (job.forest.taxa[leaf] for leaf in leaves)
+    n, labels = len(leaves), tuple(job.forest.taxa[leaf] for leaf in leaves)
     splits = Splits(
         bitsets.select(found.splits, leaves) if n < len(job.forest.taxa) else found.splits.copy(),
         n,
-        tuple("(root)" if label == ROOT_LABEL else label for label in labels),
+        labels,
     )
     in_a, in_b = found.sides & 1 > 0, found.sides & 2 > 0
     twins = np.flatnonzero(in_a & in_b & job.metric.pairs_off)
@@ -118,15 +116,16 @@ def match(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) -> Ma
     scores = job.metric.score(p, q, r, n - p - q - r, job.metric.table_for(n))
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
     weights, unit = job.metric.weights(sizes, n), job.metric.unit_for(n)
+    weight = weights[in_a].sum() + weights[in_b].sum()
     return Match(
         splits[first[order]],
         splits[second[order]],
         scores[order] / unit,
         splits[np.setdiff1d(np.flatnonzero(in_a), first[order])],
         splits[np.setdiff1d(np.flatnonzero(in_b), second[order])],
-        float(scores.sum() / unit),
-        float((weights[in_a].sum() + weights[in_b].sum() - 2 * scores.sum()) / unit),
-        found.value,
+        similarity=float(finish(weight, scores.sum(), unit, True, False)),
+        distance=float(finish(weight, scores.sum(), unit, False, False)),
+        normalized_distance=float(finish(weight, scores.sum(), unit, False, True)),
     )
 
 

@@ -74,28 +74,23 @@ class Resumable:
     """The files beside one output. Use it as a context, which holds the lock."""
 
     def __init__(self, path: Path) -> None:
-        import filelock
-
         output.check_target(path)
         self.path, self._target = path, path.resolve()
-        self._values, self._checkpoint, lock = (
+        self._values, self._checkpoint, self._lock = (
             Path(f"{self._target}.{ending}") for ending in ("partial", "checkpoint", "lock")
         )
-        self._lock, self._stack = filelock.FileLock(lock, timeout=0), contextlib.ExitStack()
+        self._stack, self._held = contextlib.ExitStack(), contextlib.ExitStack()
 
     def __enter__(self) -> "Resumable":
         with output.reporting(self.path):
-            try:
-                self._lock.acquire()
-            except TimeoutError:
-                raise OutputError(f"{self.path}: another run is writing it now") from None
+            self._held.enter_context(output.exclusive(self._lock, self.path))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
-        if not self._checkpoint.exists():
-            self._values.unlink(missing_ok=True)
-        self._lock.release()
+        with self._held:
+            self._stack.close()
+            if not self._checkpoint.exists():
+                self._values.unlink(missing_ok=True)
 
     def fill(self, store: Store, runner: Runner, more_bytes: int) -> None:
         """Fill a store, from the checkpoint if it has one. The output will need `more_bytes`."""

@@ -157,7 +157,7 @@ class Runner:
 
             workers = cluster.slots(self.client)
             place = f" with {workers} thread{'s' * (workers > 1)} of a cluster"
-        if comparison.n_pairs > 1:
+        if comparison.shape[0] > 1 or not _is_short(job):
             log.info(f"{_describe(comparison)}, on {name}{place}")
 
         if self.client is None and _is_short(job):

@@ -13,7 +13,8 @@ from gpusplit.forest.postfix import to_postfix
 from gpusplit.jit import Array
 from gpusplit.limits import MAX_TAXA, require_memory
 
-ROOT_LABEL = "\0root"
+#: The leaf that stands for the root. Its invisible last character keeps it apart from any taxon.
+ROOT_LABEL = "(root)\u2060"
 _NO_TREES = Forest(
     (), np.empty((0, 1), np.uint64), np.zeros(1, np.int64), *np.empty((2, 0), np.int32)
 )

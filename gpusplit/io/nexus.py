@@ -67,6 +67,8 @@ class Nexus(Newick):
                 scanner.NEXUS_TREES if self._block in (b"trees", b"") else scanner.NEXUS_OTHER
             )
             self._title, self.translate = b"", {}
+        elif verb == b"begin":
+            raise InputError("the BEGIN command has no ';'")
         elif verb == b"taxlabels":
             self._taxa = [decode(word) for word in tokens(text)[1:] if word != _COMMA]
             self._titled[self._title] = self._taxa

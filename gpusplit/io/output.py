@@ -54,6 +54,28 @@ def atomic(path: Path, *, locked: bool = False) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def exclusive(lock: Path, path: Path) -> Iterator[None]:
+    """Hold a lock file for an output, and remove it afterwards."""
+    import filelock
+
+    busy = OutputError(f"{path}: another run is writing it now")
+    with contextlib.ExitStack() as stack:
+        opened = stack.enter_context(lock.open("ab"))
+        try:
+            stack.enter_context(filelock.FileLock(lock, timeout=0))
+        except TimeoutError:
+            raise busy from None
+        # A run that just ended may have removed the file, and a third may hold its successor.
+        if not (lock.exists() and os.path.samestat(os.fstat(opened.fileno()), lock.stat())):
+            raise busy
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                lock.unlink()
+
+
 def sync(path: Path) -> None:
     """Wait until a file's content is on the disk."""
     with path.open("r+b") as file:

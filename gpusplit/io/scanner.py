@@ -44,7 +44,7 @@ _KINDS[list(b" \t\v\f")] = _BLANK
 _KINDS[list(b"\r\n")] = _BREAK
 _LEFT, _RIGHT, _COMMA, _COLON, _SEMICOLON, _EQUALS = b"(),:;="
 _BRACKET, _UNBRACKET, _QUOTE, _DOUBLE_QUOTE, _STAR, _SPACE, _TAB, _LF, _CR = b"[]'\"* \t\n\r"
-_MINUS, _PLUS, _ZERO = b"-+0"
+_MINUS, _PLUS, _ZERO, _LOWER_A = b"-+0a"
 
 
 def _code(word: bytes) -> int:
@@ -319,7 +319,7 @@ def scan(
             name_end = place
         elif dialect != NEWICK:
             end = place
-            while 0 <= (_at(text, end) | 32) - ord("a") < 26:
+            while 0 <= (_at(text, end) | 32) - _LOWER_A < 26:
                 end += 1
             if dialect == NEXUS_OTHER or _keyword(text, place, end) not in _TREE_COMMANDS:
                 place = _skip_to(text, place, _SEMICOLON)

@@ -20,7 +20,7 @@ _STARTS = {
     "revbayes": re.compile(rb"iteration\t", re.I),
     "tnt": re.compile(rb"tread\b", re.I),
 }
-_TREE_LIKE = re.compile(rb"\(.*,.*\)[^\s,]*\s*;|\(\(.*,|,.*\)\)|,[^\s,()]*\),|\(\S*,\S*,\S*\)")
+_TREE_LIKE = re.compile(rb"\(.*,.*\)[^\s,]*\s*;\s*$|\(\(.*,|,.*\)\)|,[^\s,()]*\),|\(\S*,\S*,\S*\)")
 _REFUSED = {
     re.compile(rb"\xff\xfe|\xfe\xff|(?:[^\0]\0){2}|(?:\0[^\0]){2}"): (
         "the file is UTF-16 or UTF-32; save it as UTF-8"

@@ -9,6 +9,8 @@ flag for "matched" and the column's number. One branch-free minimum over such *k
 the nearest column and its place, and prefers a free column on a tie.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpusplit.backends.cpu.auction import guess_prices
@@ -31,6 +33,7 @@ _BIAS = 3 << 59
 _CLOSED = 10 << 59
 _SMALLEST_AUCTION = 20
 _VECTORS = 8
+_MASKS = np.array([-1] * LANES + [0] * LANES, np.int64)
 
 
 @inline
@@ -68,6 +71,12 @@ def is_square(n_rows: int, n_columns: int) -> bool:
 def stride_for(n_rows: int, n_columns: int) -> int:
     """The distance between the rows of scores that `assign` takes."""
     return padded(max(n_rows, n_columns) if is_square(n_rows, n_columns) else n_columns)
+
+
+@inline
+def _first_lanes(count: int) -> Any:
+    """A mask. Were it computed, LLVM would use masked stores, which some processors do slowly."""
+    return load(pointer(_MASKS), LANES - count)
 
 
 @inline
@@ -181,7 +190,7 @@ def assign(
 
     edge = width & -LANES
     if edge < stride:
-        inside = splat(np.int64(0)) - ((lane_numbers() + (edge - width)) >> 63)
+        inside = _first_lanes(width - edge)
         for i in range(height):
             store(scores, i * stride + edge, load(scores, i * stride + edge) & inside)
             for j in range(edge + LANES, stride, LANES):
@@ -192,8 +201,7 @@ def assign(
     work = shift(scores, k * stride)
     prices, owners, taken = work, shift(work, stride), shift(work, 2 * stride)
     for j in range(0, stride, LANES):
-        outside = (splat(np.int64(long - 1 - j)) - lane_numbers()) >> 63
-        store(prices, j, (splat(np.int64(0)) - outside & _CLOSED - _BIAS) + _BIAS)
+        store(prices, j, (_first_lanes(max(0, min(long - j, LANES))) & _BIAS - _CLOSED) + _CLOSED)
         store(owners, j, splat(np.int64(-1)))
     if square:
         _start(scores, k, stride, low, work)

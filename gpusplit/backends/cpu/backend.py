@@ -11,7 +11,7 @@ from gpusplit import bitsets
 from gpusplit.backends.base import Backend, Job, Tile
 from gpusplit.backends.cpu import assign, pairs, same_leaves
 from gpusplit.backends.cpu.same_leaves import IDENTITY_ROWS, TOO_LARGE, Work
-from gpusplit.backends.cpu.scoring import Scorer, compile_score, score_rows
+from gpusplit.backends.cpu.scoring import Scorer, compile_score, memorize, score_rows
 from gpusplit.backends.local import localize
 from gpusplit.jit import Array
 from gpusplit.limits import require_memory
@@ -19,6 +19,9 @@ from gpusplit.metrics import Metric, lookup
 from gpusplit.metrics.scores import finish
 
 _CACHE_SCORES = 2 << 20
+_MEMO_SCORES = 2 << 20
+_NO_MEMO = np.empty((0, 0), np.int64)
+_FEW_PAIRS = 1000
 _TILE_SECONDS = 0.15
 _TILE_COLUMNS = 2048
 _TILE_PAIRS = 1 << 18
@@ -44,7 +47,9 @@ class Matching(NamedTuple):
 
 def _scorer(metric: Metric, fewest: int, most: int, normalize: bool) -> Scorer:
     address, tables = compile_score(metric.score).address, lookup(metric, fewest, most)
-    return Scorer(address, *tables, metric.pairs_off, metric.matches, metric.similarity, normalize)
+    return Scorer(
+        address, *tables, metric.pairs_off, metric.matches, metric.similarity, normalize, _NO_MEMO
+    )
 
 
 def _as_columns(splits: Array) -> Array:
@@ -67,6 +72,10 @@ class CpuBackend(Backend):
         self.job = job
         self._scorer = _scorer(job.metric, job.fewest, job.most, job.normalize)
         self._local = threading.local()
+        n_pairs = len(job.rows) * len(job.columns)
+        if job.same_leaves and job.metric.matches and n_pairs > _FEW_PAIRS:
+            entries = min(_MEMO_SCORES, int(n_pairs * job.unshared**2) // 32)
+            self._scorer = memorize(self._scorer, job.most, assign.low_bits(job.most), entries)
         return self
 
     @staticmethod

@@ -5,9 +5,11 @@ kernels themselves are compiled once for all metrics.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
@@ -21,7 +23,11 @@ _SIGNATURE = types.void(_INTS, types.int64, types.int64, _INTS, types.int64, _IN
 
 
 class Scorer(NamedTuple):
-    """A metric as the kernels take it. `tables`, `starts` and `units` are from `metrics.lookup`."""
+    """A metric as the kernels take it.
+
+    `tables`, `starts` and `units` are from `metrics.lookup`. `memo` may hold, for one leaf count,
+    every shifted score of the smaller splits: see `memorize`.
+    """
 
     address: int
     tables: Array
@@ -31,6 +37,7 @@ class Scorer(NamedTuple):
     matches: bool
     similarity: bool
     normalize: bool
+    memo: Array
 
 
 @functools.cache
@@ -80,6 +87,37 @@ def set_column(
         columns[(word + 1) * stride + j] = split[word]
 
 
+@inline
+def _memo_row(size: int, p: int) -> int:
+    return size * (size + 1) // 2 + p
+
+
+@jit
+def _fill_memo(scorer: Scorer, n: int, low: int, sizes: Array) -> None:
+    size = 0
+    while _memo_row(size, size) < len(scorer.memo):
+        for p in range(size + 1):
+            cells, count = shift(pointer(scorer.memo[_memo_row(size, p)]), p), n - size + 1
+            for j in range(count):
+                cells[j] = p
+            others = shift(pointer(sizes), p)
+            _call(scorer.address, (cells, count, size, others, n, _table(scorer, n), low))
+        size += 1
+
+
+def memorize(scorer: Scorer, n: int, low: int, entries: int) -> Scorer:
+    """The scorer with a memo of about this many scores, for splits of n leaves.
+
+    A score depends only on the two sizes and the first cell, so a lookup can stand for the metric.
+    There is a row for each size and cell, with a column for each size of the other split.
+    """
+    pitch = n + 1
+    sizes = min(n + 1, math.isqrt(2 * entries // pitch))
+    scorer = scorer._replace(memo=np.empty((_memo_row(sizes, 0), pitch), np.int64))
+    _fill_memo(scorer, n, low, np.arange(n + 1))
+    return scorer
+
+
 @helper
 def score_row(
     scorer: Scorer,
@@ -100,7 +138,13 @@ def score_row(
             for j in range(0, count, LANES):
                 overlap = load(columns, (word + 1) * stride + j) & split[word]
                 store(out, j, load(out, j) + bit_counts(overlap))
-    _call(scorer.address, (out, count, size_of(split, width), columns, n, _table(scorer, n), low))
+    size = size_of(split, width)
+    if _memo_row(size, size) < len(scorer.memo):
+        known, pitch = pointer(scorer.memo[_memo_row(size, 0)]), scorer.memo.shape[1]
+        for j in range(count):
+            out[j] = known[out[j] * pitch + columns[j]]
+    else:
+        _call(scorer.address, (out, count, size, columns, n, _table(scorer, n), low))
 
 
 @jit

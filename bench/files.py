@@ -1,0 +1,88 @@
+"""Reading, writing and starting up."""
+
+import importlib.util
+import os
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+import gpusplit as gs
+from bench import inputs
+from bench.harness import check, row, time_call, time_command, time_r
+from gpusplit.io import tables
+
+
+def reading(folder, threads):
+    """An annotated BEAST log. ape is timed on the smaller file."""
+    for count in (7_500, 75_000):
+        path = inputs.write_beast(folder / "beast.trees", count)
+        size = path.stat().st_size / 1e6
+        ours = time_call(lambda path=path: len(gs.read_trees(path)), 2)
+        theirs = time_r("read", path, 1) if count < 10_000 else None
+        if theirs:
+            check(ours.value, theirs.value)
+        subject = f"BEAST log, {size:,.0f} MB: {count:,} x 100"
+        row("`read_trees`", subject, ours, f"{size / ours.seconds:,.0f} MB/s", "ape", theirs)
+    row("`dist --thin 1000`", subject, time_command("dist", path, "--thin", 1000))
+
+
+def _peers(square, path):
+    if importlib.util.find_spec("polars"):
+        import polars
+
+        frame = polars.DataFrame(square)
+        yield "polars", time_call(lambda: frame.write_csv(path, separator="\t"))
+    if importlib.util.find_spec("pyarrow"):
+        import pyarrow
+        import pyarrow.csv
+
+        table = pyarrow.table({str(place): column for place, column in enumerate(square)})
+        options = pyarrow.csv.WriteOptions(delimiter="\t")
+        yield "pyarrow", time_call(lambda: pyarrow.csv.write_csv(table, path, options), 1)
+
+
+def writing(folder, threads):
+    """The TSV writer against others on a matrix in memory, and each format from the command line."""
+    trees, path = inputs.sample("posterior 100 6", 5000), folder / "matrix.tsv"
+    square = squareform(gs.pdist(trees))
+
+    def write():
+        with path.open("wb") as file:
+            tables.write_matrix(file, "tsv", trees.names, trees.names, square)
+
+    ours = time_call(write)
+    check(np.loadtxt(path, skiprows=1, max_rows=20, usecols=range(1, 5001)), square[:20], 0)
+    speed = f"{path.stat().st_size / 1e6 / ours.seconds:,.0f} MB/s"
+    for peer, theirs in list(_peers(square, str(path))) or [("", None)]:
+        row("writing TSV", "5,000 x 5,000", ours, speed, peer, theirs)
+    source = inputs.write_newick(folder / "trees.nwk", trees[:3000])
+    for ending in ("npy", "tsv", "csv", "phy", "tsv.gz", "tsv --long"):
+        command = "dist", source, "--threads", threads, "-o", *f"{folder}/d.{ending}".split(" ")
+        row(
+            f"`dist -o d.{ending}`",
+            "posterior-like: 3,000 x 100",
+            time_command(*command, repeats=2),
+        )
+
+
+def start_up(folder, threads):
+    """Whole commands on small input, with and without the compile cache."""
+    example = (
+        "dist",
+        *sorted((inputs.ROOT / "examples").glob("*.gz")),
+        "--burnin",
+        "25%",
+        "-o",
+        folder / "d.npy",
+    )
+    row("`--help`", "", time_command("--help", repeats=5))
+    row("`dist`", "the README's example", time_command(*example, repeats=5))
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    row("`dist`, first run ever", "the README's example", time_command(*example, env=fresh))
+    pair = inputs.sample("random 100", 2).to_newick()
+    row("`compare`", "random: 2 x 100", time_command("compare", *pair, repeats=3))
+    row(
+        "`report`",
+        "the README's example",
+        time_command("report", *example[1:3], "-o", folder / "r.html", repeats=2),
+    )

@@ -1,0 +1,5 @@
+"""``python -m gpusplit``."""
+
+from gpusplit.cli import main
+
+main()

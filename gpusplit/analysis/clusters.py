@@ -1,0 +1,61 @@
+"""Clusters of trees, by k-medoids."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusplit.api.matrices import DistanceMatrix
+from gpusplit.jit import Array
+
+#: The customary mean silhouette for a reasonable structure.
+REAL_SILHOUETTE = 0.5
+
+
+class Clusters(NamedTuple):
+    """The partition with the best silhouette.
+
+    Attributes
+    ----------
+    labels
+        Each tree's cluster, numbered from the heaviest. All 0 if the structure is not `real`.
+    silhouettes
+        The mean silhouette for each number of clusters tried.
+    real
+        Whether the best of them is at least 0.5.
+    sampled
+        How many trees the centres were found from.
+    """
+
+    labels: Array
+    silhouettes: dict[int, float]
+    real: bool
+    sampled: int
+
+
+def clusters(
+    matrix: DistanceMatrix, *, most: int = 8, sample: int = 2000, seed: int = 0
+) -> Clusters:
+    """Try 2 to `most` clusters on a seeded sample, and give every tree to its nearest centre.
+
+    Trees with ``[&W]`` weights are drawn in proportion to them.
+    """
+    import kmedoids
+
+    rng, weights = np.random.default_rng(seed), matrix.trees.weights
+    if np.ptp(weights):
+        drawn = np.sort(rng.choice(len(matrix), sample, p=weights / weights.sum()))
+    else:
+        drawn = np.sort(rng.permutation(len(matrix))[:sample])
+    distances = matrix.finite_block(drawn, drawn)
+    n_distinct = len(np.unique(matrix.comparison.rows.topology[drawn]))
+    silhouettes, centres = {}, {}
+    for k in range(2, min(most, n_distinct, len(drawn) - 1) + 1):
+        found = kmedoids.fasterpam(distances, k, init="build", random_state=seed, n_cpu=1)
+        silhouettes[k] = float(kmedoids.silhouette(distances, found.labels, n_cpu=1)[0])
+        centres[k] = drawn[found.medoids.astype(int)]
+    best = max(silhouettes, key=silhouettes.__getitem__, default=None)
+    if best is None or silhouettes[best] < REAL_SILHOUETTE:
+        return Clusters(np.zeros(len(matrix), int), silhouettes, False, len(drawn))
+    labels = matrix.block(centres[best], slice(None)).argmin(axis=0)
+    ranks = np.argsort(np.argsort(-np.bincount(labels, weights), kind="stable"))
+    return Clusters(ranks[labels], silhouettes, True, len(drawn))

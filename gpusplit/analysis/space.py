@@ -1,0 +1,127 @@
+"""A map of tree space, by principal coordinates (classical scaling)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusplit.api.matrices import DistanceMatrix
+from gpusplit.engine.runner import on_threads
+from gpusplit.jit import Array
+
+_DENSE_POINTS = 500
+_JUDGED_POINTS, _NEIGHBORS = 1000, 10
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class TreeSpace:
+    """Every tree's coordinates, and how far to trust them.
+
+    Attributes
+    ----------
+    eigenvalues, variance
+        For each axis, its eigenvalue, and that as a share of the sum of all eigenvalues.
+    exact, landmarks
+        Whether the axes come from all trees, and the trees, one for each topology, that gave them.
+    trustworthiness, continuity
+        Of the first two axes: 1 if neighbours on the map are true neighbours, and if true neighbours
+        are neighbours on the map; about 0.5 for a random map. They are judged on the 10 nearest
+        among up to 1,000 topologies, and are NaN for fewer than five.
+    """
+
+    coordinates: Array
+    eigenvalues: Array
+    variance: Array
+    exact: bool
+    landmarks: Array
+    trustworthiness: float
+    continuity: float
+    _mean_squares: Array
+    _projection: Array
+
+    def place(self, distances: Array) -> Array:
+        """The coordinates of other trees, from their distances to the `landmarks`."""
+        return (self._mean_squares - distances**2) @ self._projection
+
+
+def tree_space(
+    matrix: DistanceMatrix,
+    *,
+    dimensions: int = 3,
+    most_exact: int = 5000,
+    landmarks: int = 2000,
+    seed: int = 0,
+) -> TreeSpace:
+    """Map a sample. Each tree counts once, whatever its weight.
+
+    With more than `most_exact` distinct topologies, the axes come from `landmarks` trees drawn at
+    random, and every tree is placed by its distances to those.
+    """
+    (first, topology), rng = matrix.comparison.rows, np.random.default_rng(seed)
+    exact = len(first) <= most_exact
+    drawn = (
+        topology if exact else rng.choice(topology, min(landmarks, len(topology)), replace=False)
+    )
+    chosen, counts = np.unique(drawn, return_counts=True)
+    points, shares, roots = first[chosen], counts / counts.sum(), np.sqrt(counts)
+
+    # Weighting a topology by its count gives the eigenvalues of the matrix of all its trees.
+    products = matrix.finite_block(points, points)
+    products *= products
+    mean_squares = products @ shares
+    products -= mean_squares
+    products -= (mean_squares - mean_squares @ shares)[:, None]
+    products *= -roots / 2
+    products *= roots[:, None]
+    values, vectors = _largest_eigenpairs(products, dimensions, rng)
+    total, scale = np.trace(products), len(topology) / len(drawn)
+    projection = vectors * roots[:, None] / (2 * np.sqrt(np.where(values > 0, values, np.inf)))
+
+    def project(top: int) -> Array:
+        distances = matrix.finite_block(first[top : top + _ROWS_AT_ONCE], points)
+        return np.einsum("ij,kj->ik", mean_squares - distances**2, projection.T.copy())
+
+    parts = on_threads(project, range(0, len(first), _ROWS_AT_ONCE), matrix.threads)
+    coordinates = np.concatenate([part for _, part in parts])
+    judged = np.sort(rng.permutation(len(first))[:_JUDGED_POINTS])
+    shown = coordinates[judged, :2]
+    true = matrix.block(first[judged], first[judged])
+    mapped = np.linalg.norm(shown[:, None] - shown, axis=2)
+    return TreeSpace(
+        coordinates[topology], values * scale, values / (total or 1), exact, points,
+        trustworthiness(true, mapped), trustworthiness(mapped, true), mean_squares, projection,
+    )  # fmt: skip
+
+
+def _largest_eigenpairs(
+    products: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Largest first, with zeros for any that are not positive, and each vector's sign fixed."""
+    from scipy.sparse.linalg import eigsh
+
+    n = len(products)
+    if n <= max(_DENSE_POINTS, 2 * count) or not products.any():
+        found, basis = np.linalg.eigh(products)
+    else:
+        found, basis = eigsh(products, count, which="LA", v0=rng.random(n))
+    order = np.argsort(-found)[: min(count, np.count_nonzero(found > 1e-10 * abs(found).max()))]
+    values, vectors = np.zeros(count), np.zeros((n, count))
+    values[: len(order)], vectors[:, : len(order)] = found[order], basis[:, order]
+    return values, vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
+
+
+def trustworthiness(true: Array, mapped: Array, neighbors: int = _NEIGHBORS) -> float:
+    """Venna and Kaski's measure, from two square matrices. Swapping them gives continuity.
+
+    scikit-learn's takes the map only as coordinates, and so cannot give continuity.
+    """
+    from scipy.stats import rankdata
+
+    n = len(true)
+    k = min(neighbors, (n - 1) // 2)
+    if n < 5:
+        return np.nan
+    away = np.diag(np.full(n, np.inf))
+    nearest = np.argsort(mapped + away, axis=1, kind="stable")[:, :k]
+    ranks = np.take_along_axis(rankdata(true + away, "min", axis=1), nearest, axis=1)
+    return float(1 - 2 * np.maximum(ranks - k, 0).sum() / (n * k * (2 * n - 3 * k - 1)))

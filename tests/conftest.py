@@ -1,0 +1,43 @@
+import pytest
+
+from gpusplit import backends
+from tests import emulator
+from tests.support import need
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """Puts an emulated GPU behind the real cuda backend, and returns it."""
+    need(emulator.COMPILER, "no C++ compiler for the CUDA emulator")
+    device, status = emulator.EmulatedDevice(), backends.status
+    monkeypatch.setattr("gpusplit.backends.cuda.backend.open_device", lambda: device)
+    monkeypatch.setattr(
+        backends, "status", lambda name: (True, "emulated") if name == "cuda" else status(name)
+    )
+    return device
+
+
+def _use(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+    elif request.param == "gpu" and not backends.status("cuda")[0]:
+        pytest.skip("no GPU")
+    return "cuda" if request.param in ("emulated", "gpu") else request.param
+
+
+_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["numpy", "cpu", "emulated", _GPU])
+def backend(request):
+    return _use(request)
+
+
+@pytest.fixture(params=["cpu", "emulated", _GPU])
+def fast_backend(request):
+    return _use(request)
+
+
+@pytest.fixture(params=["emulated", _GPU])
+def cuda(request):
+    return _use(request)

@@ -1,0 +1,85 @@
+"""The manual's examples, the direction of imports, and the compile cache."""
+
+import ast
+import doctest
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ENVIRONMENT, ROOT, cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = [
+    "errors", "simulate", "limits", "jit", "info", "bitsets", "metrics", "forest", "splits", "io",
+    "treeset", "backends", "engine", "api", "analysis", "plots", "report", "cli", "__main__",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_examples(page, tmp_path, monkeypatch):
+    """``pycon`` blocks are doctests, and each ``$ gpusplit`` line must succeed."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.S))
+    examples = doctest.DocTestParser().get_doctest(session, {}, page.name, None, 0)
+    assert doctest.DocTestRunner().run(examples).failed == 0
+    for line in re.findall(r"^\$ gpusplit (.*)", text, re.M):
+        words = [
+            str(m)
+            for word in shlex.split(line)
+            for m in (sorted(tmp_path.glob(word)) if "*" in word else [word])
+        ]
+        result = cli(*words)
+        assert result.returncode == 0, (line, result.stderr)
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "gpusplit").rglob("*.py"):
+        layer = path.relative_to(ROOT / "gpusplit").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if (
+                layer != "__init__"
+                and isinstance(node, ast.ImportFrom)
+                and node.module.startswith("gpusplit")
+            ):
+                imported = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                above = set(imported) & set(LAYERS[LAYERS.index(layer) + 1 :])
+                assert not above, f"{path} imports {above}"
+
+
+def test_the_cache_serves_a_read_only_install_and_is_never_stale(tmp_path):
+    package = tmp_path / "gpusplit"
+    shutil.copytree(ROOT / "gpusplit", package, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
+        (folder / "__pycache__").touch()  # Not even root can write into a file.
+    script = (
+        "import logging, gpusplit as gs; logging.basicConfig(level='INFO');"
+        "print(gs.split_counts(gs.Splits.from_text('ABC|DE'))[0, 0, 0, 0])"
+    )
+
+    def run(cache):
+        places = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
+        environment = {k: v for k, v in ENVIRONMENT.items() if k != "NUMBA_CACHE_DIR"} | places
+        result = subprocess.run(
+            [sys.executable, "-c", script],
+            env=environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+        return result.stdout.strip(), "compiling" in result.stderr
+
+    assert run(tmp_path / "cache") == ("3", True)
+    assert run(tmp_path / "cache") == ("3", False)
+    scores = package / "metrics/scores.py"
+    scores.write_text(scores.read_text().replace("    return p\n", "    return p + 1\n"))
+    assert run(tmp_path / "cache") == ("4", True)
+    assert run(os.devnull) == ("4", True)
