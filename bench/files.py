@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 
 import gpusplit as gs
 from bench import inputs
-from bench.harness import check, row, time_call, time_command, time_r
+from bench.harness import check, pinned, row, time_call, time_command, time_r
 from gpusplit.io import tables
 
 
@@ -17,7 +17,8 @@ def reading(folder, threads):
     for count in (7_500, 75_000):
         path = inputs.write_beast(folder / "beast.trees", count)
         size = path.stat().st_size / 1e6
-        ours = time_call(lambda path=path: len(gs.read_trees(path)), 2)
+        with pinned(1):
+            ours = time_call(lambda path=path: len(gs.read_trees(path)), 2)
         theirs = time_r("read", path, 1) if count < 10_000 else None
         if theirs:
             check(ours.value, theirs.value)

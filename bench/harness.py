@@ -1,5 +1,6 @@
 """Timing, peak memory, peers, and the rows of the table."""
 
+import contextlib
 import functools
 import os
 import platform
@@ -80,6 +81,18 @@ def time_command(*args, repeats=1, **options):
         return run._replace(seconds=time.perf_counter() - start)
 
     return min((once() for _ in range(repeats)), key=lambda run: run.seconds)
+
+
+@contextlib.contextmanager
+def pinned(threads):
+    """Allow only so many cores, so that the thread that decompresses ahead is no extra one."""
+    process = psutil.Process()
+    allowed = process.cpu_affinity()
+    process.cpu_affinity(allowed[:threads])
+    try:
+        yield
+    finally:
+        process.cpu_affinity(allowed)
 
 
 @functools.cache

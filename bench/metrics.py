@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 
 import gpusplit as gs
 from bench import inputs
-from bench.harness import check, rate, row, time_call, time_r
+from bench.harness import check, pinned, rate, row, time_call, time_r
 from gpusplit.simulate import posterior_like, random_trees
 
 #: Trees of each sample: for cid; for the other metrics that pair splits off; and for the rest.
@@ -138,13 +138,12 @@ def _rapidtrees(paths):
 def rf(folder, threads):
     """File to matrix, in a running process."""
     for name in ("fungus", "Austronesian"):
-        paths = inputs.paths(name)
-        ours = time_call(
-            lambda p=paths: gs.pdist(gs.read_trees(p), "rf", threads=threads, backend="cpu"), 9
-        )
-        theirs = importlib.util.find_spec("rapidtrees") and time_call(
-            lambda p=paths: _rapidtrees(p), 9
-        )
+        paths, options = inputs.paths(name), {"threads": threads, "backend": "cpu"}
+        with pinned(threads):
+            ours = time_call(lambda p=paths, o=options: gs.pdist(gs.read_trees(p), "rf", **o), 15)
+            theirs = importlib.util.find_spec("rapidtrees") and time_call(
+                lambda p=paths: _rapidtrees(p), 15
+            )
         if theirs:
             check(ours.value, squareform(theirs.value))
         speed = rate(ours.value.size, ours.seconds)

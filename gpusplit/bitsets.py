@@ -68,11 +68,12 @@ def intern_row(rows: Pointer, count: int, width: int, slots: Pointer, mask: int)
     only says where to look: equality is decided on the bits.
     """
     row = shift(rows, count * width)
-    digest = np.uint64(0)
+    digest, factor = np.uint64(0), np.uint64(0x9E3779B97F4A7C15)
     for word in range(width):
-        if row[word]:
-            digest += mix(row[word], mix(word, 1))
-    slot = int(np.int64(digest)) & mask
+        product = (row[word] ^ (row[word] >> np.uint64(32))) * factor
+        digest += product ^ (product >> np.uint64(29))
+        factor += np.uint64(0xD6E8FEB86659FD92)
+    slot = int(np.int64(mix(digest, 0))) & mask
     while slots[slot]:
         other = shift(rows, (slots[slot] - 1) * width)
         differ = np.uint64(0)

@@ -100,7 +100,7 @@ def test_the_map_is_classical_scaling(count):
     assert space.exact and space.eigenvalues.tolist() == close_to(values[:-4:-1])
     expected = vectors[:, :-4:-1] * np.sqrt(values[:-4:-1])
     np.testing.assert_allclose(abs(space.coordinates), abs(expected), atol=1e-7)
-    assert space.variance[0] == close_to(values[-1] / values.sum())
+    assert space.variance[0] == close_to(values[-1] / values[values > 0].sum())
 
 
 def test_landmarks_and_clusters_find_three_islands():
@@ -119,6 +119,8 @@ def test_landmarks_and_clusters_find_three_islands():
     assert np.corrcoef(pdist(exact.coordinates), pdist(rough.coordinates))[0, 1] > 0.99
     assert found.real and found.labels.tolist() == [2] * 50 + [0] * 90 + [1] * 70
     with gs.distance_matrix(posterior_like(150, 40, moves=8)) as matrix:
+        assert not analysis.clusters(matrix).real
+    with gs.distance_matrix([A] * 50 + [B] * 20) as matrix:  # Copies, one interchange apart.
         assert not analysis.clusters(matrix).real
 
 

@@ -58,7 +58,10 @@ def test_scikit_bio_reads_stdout_and_phylip(hostile):
     skbio = pytest.importorskip("skbio")
     expected = gs.pdist(gs.read_trees(hostile))
     printed = cli("dist", "-", input=gzip.compress(hostile.read_bytes()), text=False).stdout
-    same_bits(skbio.DistanceMatrix.read(io.StringIO(printed.decode())).condensed_form(), expected)
+    same_bits(
+        skbio.DistanceMatrix.read(io.StringIO(printed.decode()), format="lsmat").condensed_form(),
+        expected,
+    )
     gs.pdist(gs.read_trees(hostile), out=hostile.with_name("d.phy"))
     read = skbio.DistanceMatrix.read(str(hostile.with_name("d.phy")), format="phylip_dm")
     same_bits(read.condensed_form(), expected)

@@ -11,7 +11,7 @@ pytestmark = different_leaves
 
 # For the 1KP gene trees, the oracle's sum is from TreeDist's call on a whole list, which disagrees
 # with TreeDist's own values for each pair where leaves differ. This is the sum of the latter.
-GENE_TREE_SUM = 0
+GENE_TREE_SUM = 63783.4259795895
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusplit.api.matrices import DistanceMatrix
+from gpusplit.engine.comparison import leaf_counts, total_weights
 from gpusplit.jit import Array
 
 #: The customary mean silhouette for a reasonable structure.
@@ -37,7 +38,8 @@ def clusters(
 ) -> Clusters:
     """Try 2 to `most` clusters on a seeded sample, and give every tree to its nearest centre.
 
-    Trees with ``[&W]`` weights are drawn in proportion to them.
+    Trees with ``[&W]`` weights are drawn in proportion to them. Trees closer than one average split
+    count as that far apart: otherwise the copies of each topology would make a perfect cluster.
     """
     import kmedoids
 
@@ -46,7 +48,8 @@ def clusters(
         drawn = np.sort(rng.choice(len(matrix), sample, p=weights / weights.sum()))
     else:
         drawn = np.sort(rng.permutation(len(matrix))[:sample])
-    distances = matrix.finite_block(drawn, drawn)
+    distances = np.maximum(matrix.finite_block(drawn, drawn), _one_split(matrix, drawn[0]))
+    np.fill_diagonal(distances, 0)
     n_distinct = len(np.unique(matrix.comparison.rows.topology[drawn]))
     silhouettes, centres = {}, {}
     for k in range(2, min(most, n_distinct, len(drawn) - 1) + 1):
@@ -59,3 +62,13 @@ def clusters(
     labels = matrix.block(centres[best], slice(None)).argmin(axis=0)
     ranks = np.argsort(np.argsort(-np.bincount(labels, weights), kind="stable"))
     return Clusters(ranks[labels], silhouettes, True, len(drawn))
+
+
+def _one_split(matrix: DistanceMatrix, tree: int) -> float:
+    """The distance that replacing one average split of a tree would make."""
+    job = matrix.comparison.job
+    topology = job.rows[matrix.comparison.rows.topology[[tree]]]
+    n_splits = max(1, len(job.forest.split_rows(topology[0])))
+    unit = job.metric.unit_for(int(leaf_counts(job.forest, topology)[0]))
+    weight = 0.5 if job.normalize else total_weights(job.forest, topology, job.metric)[0] / unit
+    return float(2 * weight / n_splits)

@@ -20,7 +20,7 @@ class TreeSpace:
     Attributes
     ----------
     eigenvalues, variance
-        For each axis, its eigenvalue, and that as a share of the sum of all eigenvalues.
+        For each axis, its eigenvalue, and that as a share of the sum of all positive eigenvalues.
     exact, landmarks
         Whether the axes come from all trees, and the trees, one for each topology, that gave them.
     trustworthiness, continuity
@@ -48,7 +48,7 @@ def tree_space(
     matrix: DistanceMatrix,
     *,
     dimensions: int = 3,
-    most_exact: int = 5000,
+    most_exact: int = 4000,
     landmarks: int = 2000,
     seed: int = 0,
 ) -> TreeSpace:
@@ -73,8 +73,8 @@ def tree_space(
     products -= (mean_squares - mean_squares @ shares)[:, None]
     products *= -roots / 2
     products *= roots[:, None]
-    values, vectors = _largest_eigenpairs(products, dimensions, rng)
-    total, scale = np.trace(products), len(topology) / len(drawn)
+    values, vectors, total = _largest_eigenpairs(products, dimensions, rng)
+    scale = len(topology) / len(drawn)
     projection = vectors * roots[:, None] / (2 * np.sqrt(np.where(values > 0, values, np.inf)))
 
     def project(top: int) -> Array:
@@ -95,11 +95,14 @@ def tree_space(
 
 def _largest_eigenpairs(
     products: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Largest first, with zeros for any that are not positive, and each vector's sign fixed."""
+) -> tuple[Array, Array, float]:
+    """The largest eigenvalues, their vectors with signs fixed, and the sum of all positive ones.
+
+    Zeros stand for eigenpairs that are not positive.
+    """
     from scipy.sparse.linalg import eigsh
 
-    n = len(products)
+    n, spectrum = len(products), np.linalg.eigvalsh(products)
     if n <= max(_DENSE_POINTS, 2 * count) or not products.any():
         found, basis = np.linalg.eigh(products)
     else:
@@ -107,7 +110,8 @@ def _largest_eigenpairs(
     order = np.argsort(-found)[: min(count, np.count_nonzero(found > 1e-10 * abs(found).max()))]
     values, vectors = np.zeros(count), np.zeros((n, count))
     values[: len(order)], vectors[:, : len(order)] = found[order], basis[:, order]
-    return values, vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
+    vectors *= np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
+    return values, vectors, float(spectrum[spectrum > 0].sum())
 
 
 def trustworthiness(true: Array, mapped: Array, neighbors: int = _NEIGHBORS) -> float:

@@ -86,7 +86,7 @@ class Job:
     def pair_seconds(self) -> float:
         """Roughly what one pair costs one CPU core. It guides tiling and the choice of backend."""
         if self.same_leaves and not self.metric.matches:
-            return 1e-9 * (4 + self.most / 8)
+            return 1e-9 * (3 + self.most / 24)
         pruning = 0 if self.same_leaves else self.most * (40 + 4 * bitsets.words_for(self.most))
         return 1e-9 * (100 + 2 * self.most + pruning + (3 + self.most / 500) * self.unshared**2)
 

@@ -39,12 +39,15 @@ class Builder:
 
     def number(self, labels: Sequence[str]) -> list[int]:
         """The number of each label's taxon, which is added if it is new."""
-        found = []
-        for label in labels:
-            number = self.numbers.setdefault(taxon_key(label), len(self.taxa))
+        numbers = self.numbers
+        found = [numbers.setdefault(key, len(numbers)) for key in map(taxon_key, labels)]
+        if len(numbers) - len(self.taxa) == len(labels):
+            self.taxa += labels
+        for label, number in (
+            zip(labels, found, strict=True) if len(numbers) > len(self.taxa) else ()
+        ):
             if number == len(self.taxa):
                 self.taxa.append(label)
-            found.append(number)
         if len(self.taxa) > MAX_TAXA + (ROOT_LABEL in self.numbers):
             raise LimitError(f"the trees have {len(self.taxa):,} taxa; the limit is {MAX_TAXA:,}")
         return found

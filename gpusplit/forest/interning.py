@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusplit.bitsets import intern_row
-from gpusplit.jit import Array, bit, helper, jit, mix, pointer, shift
+from gpusplit.jit import Array, bit, helper, inline, jit, mix, pointer, shift
 
 ROWS, TOPOLOGIES, SERIAL = range(3)
 DONE, NEEDS_ROOM = -1, -2
@@ -29,7 +29,7 @@ class Tables(NamedTuple):
     topology_slots: Array
 
 
-@helper
+@inline
 def _keep_row(tables: Tables) -> int:
     """Intern the first unused row."""
     count, slots = tables.used[ROWS], tables.row_slots

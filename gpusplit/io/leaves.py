@@ -84,28 +84,29 @@ class LeafResolver:
         known, count = len(meanings.taxa), int(batch.postfix.max()) + 1
         if count <= known:
             return
-        bounds = labels.bounds[known : count + 1].tolist()
-        base = bounds[0]
-        pool = labels.pool[base : bounds[-1]].tobytes()
+        base = labels.bounds[known, 0]
+        bounds = (labels.bounds[known:count] - base).tolist()
+        pool = labels.pool[base : base + bounds[-1][1]].tobytes()
         meanings.table_size = len(syntax.translate)
-        entries, names = [], []
-        for entry in range(known, count):
-            start, end = bounds[entry - known] - base, bounds[entry - known + 1] - base
-            if pool[start] == scanner.ANCESTOR:
-                name = self._ancestor(entry, pool[start + 1 : end].decode(errors="replace"), syntax)
-                if name is None:
-                    continue
-            else:
-                try:
-                    name = syntax.taxon(decode(pool[start + 1 : end]))
-                except InputError as error:
-                    tree = np.searchsorted(batch.ends, np.argmax(batch.postfix == entry), "right")
-                    raise self._fault(batch, int(tree) - 1, error) from None
-            entries.append(entry)
-            names.append(name)
-        meanings.taxa += [-1] * (count - known)
-        for entry, number in zip(entries, self._builder.number(names), strict=True):
-            meanings.taxa[entry] = number
+        entries, names, taxon = [], [], syntax.taxon
+        try:
+            for entry, (start, end) in enumerate(bounds, known):
+                label = pool[start + 1 : end]
+                if pool[start] == scanner.TIP:
+                    name: str | None = taxon(decode(label))
+                else:
+                    name = self._ancestor(entry, label.decode(errors="replace"), syntax)
+                if name is not None:
+                    entries.append(entry)
+                    names.append(name)
+        except InputError as error:
+            tree = np.searchsorted(batch.ends, np.argmax(batch.postfix == entry), "right")
+            raise self._fault(batch, int(tree) - 1, error) from None
+        numbers = self._builder.number(names)
+        if len(entries) < count - known:
+            found = dict(zip(entries, numbers, strict=True))
+            numbers = [found.get(entry, -1) for entry in range(known, count)]
+        meanings.taxa += numbers
 
     def _ancestor(self, entry: int, label: str, syntax: Newick) -> str | None:
         """The taxon that a one-child node's label is, if that is sure by now."""

@@ -56,9 +56,13 @@ _NOT_NUMBERS = tuple(map(_code, (b"nan", b"na", b"inf", b"infinity", b"none", b"
 
 
 class Labels(NamedTuple):
-    """Distinct labels: number i is ``pool[bounds[i]:bounds[i + 1]]``, and `count[0]` are in use."""
+    """Distinct labels: number i is ``pool[bounds[i, 0]:bounds[i, 1]]``, and `count[0]` are in use.
+
+    Each starts on a multiple of 8 bytes, so that they are compared through `words`, the pool as int64.
+    """
 
     pool: Array
+    words: Array
     bounds: Array
     slots: Array
     count: Array
@@ -66,12 +70,9 @@ class Labels(NamedTuple):
     @classmethod
     def empty(cls, capacity: int) -> "Labels":
         """A table for `capacity` labels, which is a power of two."""
-        return cls(
-            np.empty(32 * capacity, np.uint8),
-            np.zeros(capacity + 1, np.int64),
-            np.zeros(4 * capacity, np.int32),
-            np.zeros(1, np.int64),
-        )
+        words, bounds = np.empty(4 * capacity, np.int64), np.zeros((capacity + 1, 2), np.int64)
+        slots, count = np.zeros(4 * capacity, np.int32), np.zeros(1, np.int64)
+        return cls(words.view(np.uint8), words, bounds, slots, count)
 
 
 @inline
@@ -154,59 +155,64 @@ def count_lines(text: Array, start: int, end: int) -> int:
 
 
 @inline
-def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int, int, bool]:
+def _append(pool: Array, filled: int, digest: int, char: int) -> tuple[int, int]:
+    pool[np.uint64(min(filled, len(pool) - 1))] = char
+    return filled + 1, digest * 131 + char
+
+
+@inline
+def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int, int, int, bool]:
     """Copy a label to the pool, as far as it fits, and pass the gap after it.
 
-    Returns the new place, the pool's new fill, and whether unquoted words were joined.
+    Returns the new place, the pool's new fill, a hash, and whether unquoted words were joined.
     """
-    quote, spaced, last = _at(text, place), False, len(pool) - 1
-    if quote == _QUOTE or quote == _DOUBLE_QUOTE:
+    quote, digest, spaced = _at(text, place), 0, False
+    if quote in (_QUOTE, _DOUBLE_QUOTE):
         while place < len(text):
             place += 1
             if _at(text, place) == quote:
                 place += 1
                 if _at(text, place) != quote:
                     break
-            pool[np.uint64(min(filled, last))] = _at(text, place)
-            filled += 1
-        return _skip_gap(text, place), filled, spaced
+            filled, digest = _append(pool, filled, digest, _at(text, place))
+        return _skip_gap(text, place), filled, digest, spaced
     while True:
         while _kind(text, place) & _WORD:
-            pool[np.uint64(min(filled, last))] = _at(text, place)
-            filled += 1
+            filled, digest = _append(pool, filled, digest, _at(text, place))
             place += 1
         if _at(text, place) == _BRACKET:
             place = _skip_comment(text, place)
         elif _at(text, place) == _SPACE and _kind(text, _skip(text, place, _BLANK)) & _WORD:
             place, spaced = _skip(text, place, _BLANK), True
-            pool[np.uint64(min(filled, last))] = _SPACE
-            filled += 1
+            filled, digest = _append(pool, filled, digest, _SPACE)
         else:
-            return _skip_gap(text, place), filled, spaced
+            return _skip_gap(text, place), filled, digest, spaced
 
 
 @inline
-def _intern_label(labels: Labels, end: int) -> int:
+def _intern_label(labels: Labels, end: int, digest: int) -> int:
     """The number of the label just copied to the pool, or -1 if the table is full."""
-    pool, bounds, slots, count = labels.pool, labels.bounds, labels.slots, labels.count[0]
-    start = bounds[count]
-    if end >= len(pool) or count == len(bounds) - 1:
+    words, bounds, slots, count = labels.words, labels.bounds, labels.slots, labels.count[0]
+    start = bounds[count, 0]
+    if end + 8 >= len(labels.pool) or count == len(bounds) - 1:
         return -1
-    digest = 0
-    for place in range(start, end):
-        digest = (digest + pool[np.uint64(place)] + 1) * 0x2545F4914F6CDD1D
-    slot = (digest >> 32) & (len(slots) - 1)
+    slot = (digest * 0x2545F4914F6CDD1D >> 32) & (len(slots) - 1)
     while slots[slot]:
         number = slots[slot] - 1
-        if bounds[number + 1] - bounds[number] == end - start:
-            differ = 0
-            for place in range(end - start):
-                differ |= pool[np.uint64(start + place)] ^ pool[np.uint64(bounds[number] + place)]
+        other, left = bounds[number, 0], end - start
+        if bounds[number, 1] - other == left:
+            word, differ = 0, 0
+            while left > 0 and not differ:
+                differ = (
+                    words[np.uint64((start >> 3) + word)] ^ words[np.uint64((other >> 3) + word)]
+                )
+                differ <<= 8 * max(8 - left, 0)  # The bytes past the label's end do not count.
+                word, left = word + 1, left - 8
             if not differ:
                 return number
         slot = (slot + 1) & (len(slots) - 1)
     slots[slot] = labels.count[0] = count + 1
-    bounds[count + 1] = end
+    bounds[count, 1], bounds[count + 1, 0] = end, (end + 7) & -8
     return count
 
 
@@ -234,8 +240,8 @@ def _scan_tree(
         is_tip = True
         while True:
             # Each pass reads the label and length of a tip, or of a node that has just closed.
-            begun, entry = place, labels.bounds[labels.count[0]]
-            place, end, spaced = _read_label(text, place, labels.pool, entry + 1)
+            begun, entry = place, labels.bounds[labels.count[0], 0]
+            place, end, digest, spaced = _read_label(text, place, labels.pool, entry + 1)
             if is_tip:
                 if end == entry + 1:
                     return _UNCLOSED if _at(text, place) == _SEMICOLON else _NO_LABEL, place, 0
@@ -247,7 +253,7 @@ def _scan_tree(
                     return _DECIMAL_COMMA, begun, 0
             if is_tip or (children == 1 and end > entry + 1):
                 labels.pool[entry] = TIP if is_tip else ANCESTOR
-                number = _intern_label(labels, end)
+                number = _intern_label(labels, end, digest)
                 if number < 0:
                     return FULL, begun, 0
                 postfix[filled] = number

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
 
 from gpusplit.analysis import RunDistances, SplitFrequencies, TreeSpace
 from gpusplit.jit import Array
@@ -17,8 +18,8 @@ from gpusplit.plots.style import add_legend, colors, new_figure, short, styled
 _MOST_PANELS = 12
 
 
-def _dots(axes: Any, x: Array, y: Array, **style: Any) -> Any:
-    size = float(np.clip(12_000 / max(len(x), 1), 2, 24))
+def _dots(axes: Any, x: Array, y: Array, copies: Any = 1, **style: Any) -> Any:
+    size = np.clip(12_000 / max(len(x), 1), 2, 24) * np.minimum(np.sqrt(copies), 40)
     return axes.scatter(x, y, s=size, linewidths=0, alpha=0.75, rasterized=True, **style)
 
 
@@ -54,14 +55,21 @@ def plot_space(
     panels = figure.subplots(
         1, 1 + (position is not None), squeeze=False, sharex=True, sharey=True
     )[0]
-    order = np.random.default_rng(0).permutation(len(groups))  # No run hides another.
-    x, y = space.coordinates[order, :2].T
+    # A dot is one group's copies of a topology. Large ones go below, and the rest in random order.
+    dots, which, copies = np.unique(
+        np.column_stack((space.coordinates[:, :2], groups)),
+        axis=0,
+        return_inverse=True,
+        return_counts=True,
+    )
+    order = np.lexsort((np.random.default_rng(0).random(len(dots)), -copies))
+    x, y, group = dots[order].T
     palette = colors(len(names))
-
-    _dots(panels[0], x, y, c=to_rgba_array(palette)[groups[order]])
+    _dots(panels[0], x, y, copies[order], c=to_rgba_array(palette)[group.astype(int)])
     if position is not None:
-        dots = _dots(panels[1], x, y, c=position[order], cmap="cividis", vmin=0, vmax=1)
-        figure.colorbar(dots, label="position in the chain, after burn-in", shrink=0.8)
+        mean = (np.bincount(which.ravel(), position) / copies)[order]
+        drawn = _dots(panels[1], x, y, copies[order], c=mean, cmap="cividis", vmin=0, vmax=1)
+        figure.colorbar(drawn, label="position in the chain, after burn-in", shrink=0.8)
     handles, labels = [_key(color) for color in palette], list(names)
     for (label, point), marker in zip((marks or {}).items(), "*D", strict=False):
         style = {
@@ -71,7 +79,7 @@ def plot_space(
         }
         drawn = [axes.plot(*point[:2], marker, **style)[0] for axes in panels]
         handles, labels = [*handles, drawn[0]], [*labels, label]
-    shares = np.minimum(space.variance, 1)
+    shares = space.variance
     for axes in panels:
         axes.set_xlabel(f"coordinate 1 ({shares[0]:.0%})")
         axes.set_aspect("equal", adjustable="box")
@@ -98,6 +106,7 @@ def plot_traces(traces: dict[str, tuple[Array, Array, int]], x_label: str) -> Fi
         if burnin:
             axes.axvspan(x[0], x[min(burnin, len(x) - 1)], color="0.88", linewidth=0, zorder=0)
         axes.set_title(short(name), loc="left")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     panels[0].set_ylim(bottom=0)
     figure.supxlabel(x_label, fontsize="medium")
     figure.supylabel("distance to the medoid", fontsize="medium")

@@ -31,7 +31,7 @@ from gpusplit.metrics.tables import size_class
 # is never above 1, and a column priced at _CLOSED has a key within [5, 13]. All suit `minimum`.
 _BIAS = 3 << 59
 _CLOSED = 10 << 59
-_SMALLEST_AUCTION = 20
+_SMALLEST_AUCTION = 24
 _VECTORS = 8
 _MASKS = np.array([-1] * LANES + [0] * LANES, np.int64)
 
@@ -52,7 +52,7 @@ def workspace(n_rows: int, n_columns: int) -> Array:
     """Memory for `assign` on this size or smaller. The scores go at its start."""
     size = workspace_size(n_rows, n_columns)
     memory = np.empty(size + LANES, np.int64)
-    return memory[-memory.ctypes.data % 64 // 8 :][:size]
+    return memory[-memory.__array_interface__["data"][0] % 64 // 8 :][:size]
 
 
 def workspace_size(n_rows: int, n_columns: int) -> int:

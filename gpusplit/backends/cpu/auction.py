@@ -21,10 +21,11 @@ from gpusplit.backends.cpu.simd import (
 from gpusplit.jit import Pointer, bit_length, helper, inline, shift
 
 _BATCH = 4
-_FIRST_RISE = 24  # A bid beats the runner-up by this fraction of the mean top score,
-_RISE_SHRINKS = 7  # and by this many times less in each later phase.
-_LEFT_FREE = 32  # A phase ends when only this fraction of the rows is free,
-_BIDS_PER_ROW = 6  # or after this many bids for each row.
+_FIRST_RISE = 32  # A bid beats the runner-up by this fraction of the mean top score,
+_RISE_SHRINKS = 6  # and by this many times less in each later phase.
+_LEFT_FREE = 128  # A phase ends when only this fraction of the rows is free,
+_BIDS_PER_ROW = 8  # or after this many bids for each row.
+_MOST_PHASES = 5
 _COST_BITS = 28
 _MOST_PRICE = 1 << 30
 _PADDING = 3 << 29
@@ -84,7 +85,7 @@ def guess_prices(
         prices[j] = _PADDING + j
 
     step = ((mean // k) << 20 >> drop) // _FIRST_RISE
-    for _ in range((bit_length(k) - 2) // 2):
+    for _ in range(min(max(bit_length(k) - 5, 1), _MOST_PHASES)):
         for i in range(k):
             queue[i], owners[i] = i, -1
         head, tail, rise = 0, k, (step | index) + 1

@@ -21,13 +21,15 @@ from gpusplit.metrics.scores import finish
 _CACHE_SCORES = 2 << 20
 _MEMO_SCORES = 2 << 20
 _NO_MEMO = np.empty((0, 0), np.int64)
-_FEW_PAIRS = 1000
+_FEW_SCORES = 4_000_000
 _TILE_SECONDS = 0.15
 _TILE_COLUMNS = 2048
 _TILE_PAIRS = 1 << 18
-_TILES_PER_WORKER = 16
-#: A matching with more rows than this gets memory of its own, and threads if there are idle ones.
-_LARGEST_IN_TILE = 768
+_TILES_PER_WORKER = 24
+_SETUP_SHARE = 20
+#: A matching with more rows than this, or more words to count, gets memory of its own, and threads
+#: if there are idle ones.
+_LARGEST_IN_TILE, _MOST_WORDS_IN_TILE = 1200, 30_000_000
 
 
 class Matching(NamedTuple):
@@ -72,8 +74,10 @@ class CpuBackend(Backend):
         self.job = job
         self._scorer = _scorer(job.metric, job.fewest, job.most, job.normalize)
         self._local = threading.local()
+        width = job.forest.bits.shape[1]
+        self._largest = min(_LARGEST_IN_TILE, math.isqrt(_MOST_WORDS_IN_TILE // width))
         n_pairs = len(job.rows) * len(job.columns)
-        if job.same_leaves and job.metric.matches and n_pairs > _FEW_PAIRS:
+        if job.same_leaves and job.metric.matches and n_pairs * job.most**2 > _FEW_SCORES:
             entries = min(_MEMO_SCORES, int(n_pairs * job.unshared**2) // 32)
             self._scorer = memorize(self._scorer, job.most, assign.low_bits(job.most), entries)
         return self
@@ -82,14 +86,18 @@ class CpuBackend(Backend):
     def tile_shape(job: Job, workers: int) -> tuple[int, int]:
         if job.n_pairs == 1:
             return 1, 1
-        seconds = job.pair_seconds()
-        fair = max(job.n_pairs / (_TILES_PER_WORKER * workers), 1e-3 / seconds)
+        seconds, height, width = job.pair_seconds(), len(job.rows), len(job.columns)
+        # Renumbering a tile's splits costs about 6 ns each, which enough rows make negligible.
+        least_rows = min(height, math.ceil(_SETUP_SHARE * 6e-9 * job.most / seconds), 512)
+        fair = max(job.n_pairs / (1 + _TILES_PER_WORKER * (workers - 1)), 4e-3 / seconds)
         n_pairs = max(1, int(min(max(_TILE_SECONDS / seconds, _TILE_COLUMNS), fair, _TILE_PAIRS)))
-        # Wide tiles reuse scores best, but a tile's setup costs about as much as one of its rows.
-        columns = min(len(job.columns), max(_TILE_COLUMNS, n_pairs // len(job.rows)), n_pairs)
-        columns = math.ceil(len(job.columns) / math.ceil(len(job.columns) / columns))
-        rows, lanes = min(n_pairs // columns, 4 * _TILE_COLUMNS), not job.metric.matches
-        return max(rows & -IDENTITY_ROWS, IDENTITY_ROWS) if lanes else max(rows, 1), columns
+        # Wide tiles reuse scores best.
+        columns = min(width, max(_TILE_COLUMNS, n_pairs // height), max(1, n_pairs // least_rows))
+        columns = math.ceil(width / math.ceil(width / columns))
+        rows = min(n_pairs // columns, 4 * _TILE_COLUMNS)
+        return rows if job.metric.matches else math.ceil(
+            rows / IDENTITY_ROWS
+        ) * IDENTITY_ROWS, columns
 
     def compute(self, tile: Tile) -> Array:
         job = self.job
@@ -112,7 +120,7 @@ class CpuBackend(Backend):
             local = localize(job, rows, columns)
             table = np.zeros((len(local.rows) + 1, IDENTITY_ROWS), np.int64)
             same_leaves.identity_tile(self._scorer, job.most, local, diagonal, table, block)
-        if job.most > _LARGEST_IN_TILE:
+        if job.most > self._largest:
             for i, j in np.argwhere(block == TOO_LARGE):
                 if not self._stop[0]:
                     block[i, j] = self.match(int(rows[i]), int(columns[j])).value
@@ -167,7 +175,7 @@ class CpuBackend(Backend):
     def _work(self) -> Work:
         if not hasattr(self._local, "work"):
             job = self.job
-            most, largest = assign.padded(job.most + 1), min(job.most, _LARGEST_IN_TILE)
+            most, largest = assign.padded(job.most + 1), min(job.most, self._largest)
             self._local.work = Work(
                 solver=assign.workspace(largest, largest),
                 largest=largest,

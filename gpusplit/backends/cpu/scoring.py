@@ -6,20 +6,42 @@ kernels themselves are compiled once for all metrics.
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from gpusplit.backends.cpu.simd import LANES, bit_counts, load, store
+from gpusplit.backends.cpu.simd import LANES, bit_counts, load, splat, store
 from gpusplit.jit import Array, Pointer, callback, helper, inline, jit, pointer, shift
 from gpusplit.bitsets import size_of
 
+
+class _Table(types.CPointer):  # type: ignore[misc]
+    """A pointer to values that never change, so that LLVM may take lookups out of a loop."""
+
+    def __init__(self) -> None:
+        super().__init__(types.int64)
+        self.name = "table*"
+
+
+register_model(_Table)(models.PointerModel)
+
+
+@lower_builtin(operator.getitem, _Table, types.Integer)
+def _look_up(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    value = builder.load(builder.gep(args[0], [args[1]]))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+_COLUMN_BLOCK = 256
 _INTS = types.CPointer(types.int64)
-_SIGNATURE = types.void(_INTS, types.int64, types.int64, _INTS, types.int64, _INTS, types.int64)
+_ARGUMENTS = _INTS, types.int64, types.int64, _INTS, types.int64, _INTS, types.int64
+_SIGNATURE = types.void(*_ARGUMENTS[:5], _Table(), types.int64)
 
 
 class Scorer(NamedTuple):
@@ -61,7 +83,7 @@ def _call(typing: Any, address: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
-    return types.void(types.int64, types.Tuple(_SIGNATURE.args)), emit
+    return types.void(types.int64, types.Tuple(_ARGUMENTS)), emit
 
 
 @inline
@@ -131,14 +153,20 @@ def score_row(
     out: Pointer,
 ) -> None:
     """Score a split against `count` columns. `out` is written to the end of its last vector."""
-    for j in range(0, count, LANES):
-        store(out, j, bit_counts(load(columns, stride + j) & split[0]))
-    for word in range(1, width):
-        if width == 2 or split[word]:  # Most splits of a large tree touch few words.
-            for j in range(0, count, LANES):
+    size = size_of(split, width)
+    if width <= 2 or 8 * width <= size:  # Few words are likely to be empty.
+        for j in range(0, count, LANES):
+            total = bit_counts(load(columns, stride + j) & split[0])
+            for word in range(1, width):
+                total = total + bit_counts(load(columns, (word + 1) * stride + j) & split[word])
+            store(out, j, total)
+    else:
+        for j in range(0, count, LANES):
+            store(out, j, splat(np.int64(0)))
+        for word in range(width):
+            for j in range(0, count if split[word] else 0, LANES):
                 overlap = load(columns, (word + 1) * stride + j) & split[word]
                 store(out, j, load(out, j) + bit_counts(overlap))
-    size = size_of(split, width)
     if _memo_row(size, size) < len(scorer.memo):
         known, pitch = pointer(scorer.memo[_memo_row(size, 0)]), scorer.memo.shape[1]
         for j in range(count):
@@ -152,8 +180,9 @@ def score_rows(
     scorer: Scorer, n: int, low: int, splits: Array, columns: Array, count: int, out: Array
 ) -> None:
     """Score each of `splits` against `count` columns, into the rows of `out`."""
-    for i in range(len(splits)):
-        score_row(
-            scorer, n, low, pointer(splits[i]), splits.shape[1],
-            pointer(columns), count, columns.shape[1], pointer(out[i]),
-        )  # fmt: skip
+    for left in range(0, count, _COLUMN_BLOCK):
+        for i in range(len(splits)):
+            score_row(
+                scorer, n, low, pointer(splits[i]), splits.shape[1], shift(pointer(columns), left),
+                min(_COLUMN_BLOCK, count - left), columns.shape[1], shift(pointer(out[i]), left),
+            )  # fmt: skip
