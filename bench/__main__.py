@@ -18,7 +18,8 @@ SECTIONS = {
     for section in (
         metrics.cid, metrics.held_out, metrics.others, metrics.gene_trees, metrics.one_pair,
         metrics.rf, metrics.splits, files.reading, files.writing, files.start_up,
-        scale.two_threads, scale.streaming, scale.reducers, scale.massive, scale.report,
+        scale.two_threads, scale.streaming, scale.reducers, scale.gpu_host,
+        scale.massive, scale.report,
     )
 }  # fmt: skip
 

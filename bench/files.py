@@ -43,7 +43,7 @@ def _peers(square, path):
 
 
 def writing(folder, threads):
-    """The TSV writer against others on a matrix in memory, and each format from the command line."""
+    """The TSV writer against others, and each format from the command line."""
     trees, path = inputs.sample("posterior 100 6", 5000), folder / "matrix.tsv"
     square = squareform(gs.pdist(trees))
 

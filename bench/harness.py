@@ -132,11 +132,18 @@ def print_setting():
 
 
 def _duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+    return (
+        f"{seconds:,.0f} s"
+        if seconds >= 100
+        else f"{seconds:.3g} s"
+        if seconds >= 0.1
+        else f"{1000 * seconds:.3g} ms"
+    )
 
 
 def rate(pairs, seconds):
-    return f"{1e6 * seconds / pairs:.3g} µs a pair" if seconds < 1e-3 * pairs else ""
+    each = seconds / pairs
+    return f"{1e6 * each:.3g} µs a pair" if each < 1e-3 else f"{1e3 * each:.3g} ms a pair"
 
 
 def row(work, subject, ours, speed="", peer="", theirs=None):

@@ -1,4 +1,4 @@
-"""The samples that are timed: published ones from the shared corpus, and seeded ones of any size."""
+"""The samples that are timed: published ones, and seeded ones of any size."""
 
 import functools
 import itertools
@@ -76,7 +76,7 @@ def write_newick(path, trees):
 
 
 def write_beast(path, count, *, run=0, annotated=True):
-    """A BEAST log of posterior-like trees of 100 leaves, about 10 splits apart. Runs share a centre."""
+    """A BEAST log of trees of 100 leaves, about 10 splits apart. Runs share a centre."""
     rng = random.Random(run)
     note = "[&rate={0},height={0}]:{0}" if annotated else ":{0}"
     notes = [note.format(rng.random()) for _ in range(4096)]

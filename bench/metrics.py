@@ -56,9 +56,8 @@ def _real(metric, size, folder, threads):
         for name, counts in _COUNTS.items()
     ]
     if all(ratios):
-        print(
-            f"| `{metric}` | **geometric mean of the five** |||||| **{statistics.geometric_mean(ratios):.1f}** |"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"| `{metric}` | **geometric mean of the five** | | | | | | **{mean:.1f}** |")
 
 
 def cid(folder, threads):
@@ -89,12 +88,17 @@ def gene_trees(folder, threads):
     trees = inputs.sample("1KP")
     ours = time_call(lambda: gs.pdist(trees, threads=threads, backend="cpu"))
     few = np.arange(0, 420, 21)
-    theirs = time_r("cid:pairs", inputs.write_newick(folder / "trees.nwk", trees[few]), threads)
-    if theirs:
-        check(squareform(squareform(ours.value)[np.ix_(few, few)]), theirs.value)
-        theirs = theirs._replace(seconds=theirs.seconds * ours.value.size / theirs.value.size)
-    speed = rate(ours.value.size, ours.seconds)
-    row("`cid`, different leaves", "1KP: 424 x 51-97", ours, speed, "TreeDist, scaled", theirs)
+    lines = gzip.decompress(inputs.paths("1KP")[0].read_bytes()).splitlines(keepends=True)
+    (folder / "published.nwk").write_bytes(b"".join(lines[place] for place in few))
+    inputs.write_newick(folder / "topologies.nwk", trees[few])
+    for form in ("published", "topologies"):
+        theirs = time_r("cid:pairs", folder / f"{form}.nwk", threads)
+        if theirs:
+            check(squareform(squareform(ours.value)[np.ix_(few, few)]), theirs.value)
+            theirs = theirs._replace(seconds=theirs.seconds * ours.value.size / theirs.value.size)
+        peer = "TreeDist, scaled, on " + ("the file" if form == "published" else "bare topologies")
+        speed = rate(ours.value.size, ours.seconds)
+        row("`cid`, different leaves", "1KP: 424 x 51-97", ours, speed, peer, theirs)
 
 
 def one_pair(folder, threads):

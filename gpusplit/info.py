@@ -1,7 +1,7 @@
 """Counting trees, and the information in splits. Counts are exact; information is in bits.
 
-Trees are binary. A split is given by the sizes of its sides. Two nested splits of n leaves are given
-by a1 and a2, the sizes of one side of each, of which the smaller lies within the larger.
+Trees are binary. A split is given by the sizes of its sides. Two nested splits of n leaves are
+given by a1 and a2, the sizes of one side of each, of which the smaller lies within the larger.
 
 >>> n_unrooted(6), trees_matching_split(2, 4), trees_consistent_with_two_splits(6, 2, 3)
 (105, 15, 3)

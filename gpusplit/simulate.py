@@ -1,4 +1,4 @@
-"""Seeded random trees, as Newick with the leaves ``t0``, ``t1`` and so on, for checks and timing."""
+"""Seeded random trees, for checks and timing, as Newick with the leaves ``t0``, ``t1`` ..."""
 
 import random
 from collections.abc import Iterator

@@ -126,7 +126,7 @@ class TreeSet:
 
     @functools.cached_property
     def names(self) -> list[str]:
-        """A unique label for each tree: its name or ``tree_N``, after its run's if there are several."""
+        """Unique labels: a tree's name or ``tree_N``, after its run's if there are several."""
         prefixes = [f"{run.name}:" if len(self.run_info) > 1 else "" for run in self.run_info]
         columns = (self._records[field].tolist() for field in ("run", "name", "index"))
         return unique(
@@ -275,7 +275,9 @@ def read_trees(
         If a file cannot be read safely.
     """
     Thinning(burnin, burnin_state, thin)  # A bad option should not wait for a long read.
-    flat = [s for group in sources for s in (group if isinstance(group, list | tuple) else [group])]
+    flat: list[Any] = [
+        s for group in sources for s in (group if isinstance(group, list | tuple) else [group])
+    ]
     if not flat:
         raise InputError("no tree files were given")
     builder, readers = Builder(), []

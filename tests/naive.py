@@ -1,4 +1,4 @@
-"""The definitions, with sets and floats, sharing no code with the package. Trees are nested lists."""
+"""The definitions, with sets and floats, apart from the package. Trees are nested lists."""
 
 import functools
 import itertools

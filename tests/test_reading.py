@@ -30,7 +30,8 @@ Begin trees;
 End;
 """
 TRACE = "Iteration\tReplicate_ID\tPrior\tpsi\n0\t0\t-1\t{}\n0\t1\t-2.5\t{}".format(*TREES)
-TNT = "tread 'it; has (no) names'\n((ash elm )=95 (fir oak )yew )*\n((ash fir)(elm oak) yew);\nproc-;\n"
+TNT = "tread 'it; has (no) names'\n"
+TNT += "((ash elm )=95 (fir oak )yew )*\n((ash fir)(elm oak) yew);\nproc-;\n"
 
 
 def read(text, **options):
@@ -75,7 +76,8 @@ def test_formats_survive_resaving(text, resave):
         "(('ash',\"elm\"),(fir,oak),yew);",
         b"[\xff\x00\xfe]((ash,elm)[\x80],(fir,oak),yew);",
         "tree t = ((ash,elm),(fir,oak),yew);",
-        "#NEXUS begin taxa; taxlabels yew ash elm fir oak; end; begin trees; utree t=((2,3),(4,oak),1);",
+        "#NEXUS begin taxa; taxlabels yew ash elm fir oak; end; "
+        "begin trees; utree t=((2,3),(4,oak),1);",
     ],
 )
 def test_ordinary_variation(text):
@@ -228,6 +230,9 @@ def test_a_broken_tree_is_an_error_with_its_line(broken, cause):
         (NEXUS.replace("elm, 7", "elm 7"), "line 5: the Translate entry"),
         (NEXUS.replace("1 yew;", "1 yew"), "Translate"),
         (NEXUS.replace("7 fir", "3 fir"), "key '3' twice"),
+        ("(a,'b,c);\n(a,b',c);", "line 1, tree 1: a quote is never closed"),
+        ("begin notes; text 'x;\ntree a = (a,b);\n' ; end; tree b = (a,b);", "quote is never"),
+        ("begin trees; link taxa = x\ntree a = (a,b); tree b = (a,b);", "expected a TREE"),
         (NEXUS.replace("tree *", "tre *"), "line 9: expected a TREE command"),
         (NEXUS.replace("Begin trees;", "Begin trees"), "line 4"),
         (gzip.compress(NEXUS.encode())[:-20], "cannot be read"),
@@ -254,7 +259,8 @@ def test_labels_that_differ_in_case_within_a_tree_are_two_taxa():
         ("begin taxa; taxlabels a b c d x; end; begin trees; tree t = (((a)x,b),(c,d));", [5]),
         ("Iteration\ttree\n0\t(((a)x[&index=1]:1,b),((c,d))0.9);", [5]),
         (
-            "begin trees; translate 1 a, 2 b, 3 c, 4 d; tree t = (((1)2,3),4); tree u = ((1,2)4,((3)4,4));",
+            "begin trees; translate 1 a, 2 b, 3 c, 4 d; "
+            "tree t = (((1)2,3),4); tree u = ((1,2)4,((3)4,4));",
             [4, 4],
         ),
         ("begin trees; translate 1 a, 2 b, 3 c, 4 d, 5 e; tree t = (((1)5,3),4);", [3]),

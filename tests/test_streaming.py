@@ -80,10 +80,12 @@ def test_finished_tiles_are_not_computed_again(tmp_path):
     assert gs.pdist(TREES, out=tmp_path / "d.npy")[0] == 123
 
 
-def test_a_checkpoint_of_format_1_is_resumed(tmp_path):
+def test_a_checkpoint_of_format_1_is_resumed(tmp_path, caplog):
     shutil.copytree(ROOT / "tests/data/checkpoint-1", tmp_path, dirs_exist_ok=True)
     trees = gs.read_trees(tmp_path / "trees.nwk")
-    same_bits(np.array(gs.pdist(trees, out=tmp_path / "d.npy")), gs.pdist(trees))
+    with caplog.at_level(logging.INFO, "gpusplit"):
+        same_bits(np.array(gs.pdist(trees, out=tmp_path / "d.npy")), gs.pdist(trees))
+    assert "resuming" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def split_frequencies(
 
 
 def root_frequencies(trees: TreeSet, groups: Array | None = None) -> SplitFrequencies:
-    """How often the root lies on each split, in each run or group. Unrooted trees count for none."""
+    """How often the root lies on each split, by run or group. Unrooted trees count for none."""
     masks, rooted, weights = _groups(trees, groups), trees.is_rooted, trees.weights
     rows, which = np.unique(trees.trees.roots[rooted] >> 1, return_inverse=True)
     totals = np.array([np.bincount(which, (weights * m)[rooted], len(rows)) for m in masks])

@@ -24,7 +24,7 @@ class TreeSpace:
     exact, landmarks
         Whether the axes come from all trees, and the trees, one for each topology, that gave them.
     trustworthiness, continuity
-        Of the first two axes: 1 if neighbours on the map are true neighbours, and if true neighbours
+        Of axes 1 and 2: 1 if neighbours on the map are true neighbours, and if true neighbours
         are neighbours on the map; about 0.5 for a random map. They are judged on the 10 nearest
         among up to 1,000 topologies, and are NaN for fewer than five.
     """

@@ -147,7 +147,7 @@ def distance_matrix(
 ) -> Iterator[DistanceMatrix]:
     """A context with a sample's `DistanceMatrix`, which `gpusplit.analysis` takes.
 
-    Each pair of distinct topologies is held once: in memory, or past the budget in a temporary file.
+    Each pair of topologies is held once: in memory, or past the budget in a temporary file.
     """
     trees = TreeSet.from_trees(trees)
     comparison, runner = prepare(trees.trees, None, metric, **options)

@@ -10,6 +10,7 @@ from gpusplit.api.matrices import in_memory
 from gpusplit.api.options import Options, prepare
 from gpusplit.backends import backend_class
 from gpusplit.engine.comparison import join
+from gpusplit.engine.runner import on_threads
 from gpusplit.errors import InputError
 from gpusplit.forest import Builder, Trees
 from gpusplit.forest.postfix import to_postfix
@@ -80,7 +81,7 @@ def distance(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) ->
     A tree is a Newick string, a `TreeSet` of one, or another library's tree object.
 
     >>> round(distance("((a,b),(c,d),(e,f));", "((a,b),(c,e),(d,f));"), 6)
-    3.586719
+    3.496742
     """
     comparison, runner = prepare(*two_trees(a, b), metric, **options)
     ((_, value),) = runner.stream(comparison, _only_value)
@@ -100,7 +101,8 @@ def match(a: Any, b: Any, metric: str = "cid", **options: Unpack[Options]) -> Ma
     job = comparison.job
     runner.choose(job)
     backend: Any = backend_class("cpu")(runner.threads).load(job)
-    found = backend.match(int(job.rows[0]), int(job.columns[0]))
+    pair = int(job.rows[0]), int(job.columns[0])
+    ((_, found),) = on_threads(lambda both: backend.match(*both), [pair], 1, backend.cancel)
     leaves = np.flatnonzero(bitsets.unpack(found.leaves, len(job.forest.taxa)))
     n, labels = len(leaves), tuple(job.forest.taxa[leaf] for leaf in leaves)
     splits = Splits(

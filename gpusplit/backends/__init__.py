@@ -51,7 +51,7 @@ def check_name(name: str) -> None:
 
 
 def choose(name: str, cpu_seconds: float) -> str:
-    """The backend to use when `name` is asked for, for a job that the CPU would take this long on."""
+    """The backend to use when `name` is asked for, and the CPU would take this long."""
     check_name(name)
     if name == "auto":
         return "cuda" if cpu_seconds > _CUDA_START_SECONDS and status("cuda")[0] else "cpu"

@@ -62,10 +62,10 @@ def localize(job: Job, rows: Array, columns: Array) -> LocalSplits:
         forest.bits, forest.offsets, forest.splits, trees, len(rows),
         _weight_by_size(job.metric, job.most), job.metric.pairs_off, numbers, local,
     )  # fmt: skip
-    per_split = (array[:count] for array in (local.rows, local.sizes, local.weights, local.uses))
     return LocalSplits(
-        local.starts, local.members[: local.starts[-1]], *per_split, local.totals, common
-    )  # type: ignore[call-arg,arg-type]
+        local.starts, local.members[: local.starts[-1]], local.rows[:count], local.sizes[:count],
+        local.weights[:count], local.uses[:count], local.totals, common,
+    )  # fmt: skip
 
 
 @jit

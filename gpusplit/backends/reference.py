@@ -1,4 +1,4 @@
-"""The ``numpy`` backend: the definitions in plain NumPy and SciPy, against which the rest is tested."""
+"""The ``numpy`` backend: the definitions in plain NumPy and SciPy, as the reference."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -22,7 +22,7 @@ class ReferenceBackend(Backend):
         block = np.zeros((len(rows), len(columns)))
         for i, j in np.ndindex(block.shape):
             if j > i + diagonal:
-                block[i, j] = self._pair(rows[i], columns[j])
+                block[i, j] = self._pair(int(rows[i]), int(columns[j]))
         return block
 
     def score_splits(self, a: Array, b: Array, n_leaves: int, metric: Metric) -> Array:

@@ -96,7 +96,7 @@ def _metric_rows(a: Any, b: Any, options: dict[str, Any]) -> Iterator[list[str]]
         metric = get_metric(name, **jaccard)
         key = metric.score, metric.table_args
         if key not in matches:
-            plain = {"metric": name, "k": 1, "allow_conflict": True}
+            plain: dict[str, Any] = {"metric": name, "k": 1, "allow_conflict": True}
             matches[key] = gpusplit.match(a, b, **options | plain | jaccard)
         found = matches[key]
         values = found.distance, found.normalized_distance

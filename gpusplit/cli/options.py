@@ -31,7 +31,9 @@ def say(message: str) -> None:
 def spread_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a command's dataclass parameters as a parameter of its own."""
     own = inspect.signature(command).parameters
-    groups = {n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
@@ -39,7 +41,7 @@ def spread_options(command: Callable[..., None]) -> Callable[..., None]:
         built = {name: groups[name](**{f: given.pop(f) for f in fields[name]}) for name in groups}
         command(**given, **built)
 
-    spread = [p for name in own if name not in groups for p in [own[name]]]
+    spread = [own[name] for name in own if name not in groups]
     spread += [parameter for group in fields.values() for parameter in group.values()]
     run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in spread]
@@ -133,7 +135,8 @@ def tell_runs(trees: "TreeSet", burnin: str | None) -> None:
     for number, members in list(runs.items())[:_RUNS_SHOWN]:
         run = trees.run_info[number]
         log.info(
-            f"{run.name}: {run.read:,} read, {run.burnin:,} dropped as burn-in, {len(members):,} kept"
+            f"{run.name}: {run.read:,} read, "
+            f"{run.burnin:,} dropped as burn-in, {len(members):,} kept"
         )
     if len(runs) > _RUNS_SHOWN:
         log.info(f"and {len(runs) - _RUNS_SHOWN:,} more runs: {len(trees):,} trees kept in all")

@@ -10,7 +10,7 @@ from typing import Any
 from gpusplit import backends
 from gpusplit.backends import Backend, Job, Tile
 from gpusplit.engine.runner import Reduce, in_order, work_on
-from gpusplit.errors import BackendError, GpusplitError
+from gpusplit.errors import BackendError, GpusplitError, log
 
 try:
     import distributed
@@ -21,7 +21,7 @@ _WAIT_SECONDS = 600
 _loading = threading.Lock()
 
 
-class _JobPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
+class _JobPlugin(distributed.WorkerPlugin):
     """Holds a job on a worker, and the backend that runs its tiles there."""
 
     def __init__(self, backend_name: str, job: Job, reduce: Reduce) -> None:
@@ -59,6 +59,8 @@ def connect(address: str) -> Any:
 
 def slots(client: Any) -> int:
     """The threads of all workers, once there is one."""
+    if not client.nthreads():
+        log.info("waiting for a worker to join the cluster")
     try:
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
     except TimeoutError:

@@ -77,7 +77,7 @@ class Comparison:
             forest.bits, forest.offsets, forest.splits, forest.leaves,
             job.rows, job.columns, self.rows.topology, self.columns.topology,
         ):  # fmt: skip
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
@@ -143,7 +143,7 @@ def overlap_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
 
 
 def _survey_leaves(a: Trees, b: Trees, symmetric: bool) -> tuple[int, int]:
-    """The fewest leaves that a pair shares and the most that a tree has. Says what pruning will do."""
+    """The fewest leaves that a pair shares and the most that a tree has. Tells the user."""
     taxa = a.forest.taxa
     (sets_a, counts_a), (sets_b, counts_b) = (
         (sets, np.bincount(which)) for sets, which in (a.leaf_sets(), b.leaf_sets())

@@ -1,6 +1,6 @@
 """Stores in files, and the checkpoints from which an interrupted job goes on.
 
-For an output OUT, the values are in ``OUT.partial``, which is a ``.npy`` file, and the checkpoint is
+For an output OUT, the values are in ``OUT.partial``, a ``.npy`` file, and the checkpoint is
 ``OUT.checkpoint``, which is JSON:
 
 - ``format``: the version of this description, 1. Anything that changes the values' bits, or the

@@ -49,7 +49,7 @@ START = Mark()
 
 
 class Block(NamedTuple):
-    """A computed tile, where it was computed. It wants the entries (i, j) with j > i + `diagonal`."""
+    """A tile, where it was computed. It wants the entries (i, j) with j > i + `diagonal`."""
 
     tile: Tile
     values: Any
@@ -117,7 +117,7 @@ def on_threads(
     """`in_order` on a pool of threads. The calling thread only waits, so Ctrl-C reaches it."""
     with ThreadPoolExecutor(workers, "gpusplit") as pool:
         try:
-            yield from in_order(functools.partial(pool.submit, work), items, WINDOW * workers)
+            yield from in_order(lambda item: pool.submit(work, item), items, WINDOW * workers)
         except BaseException:
             cancel()
             raise
@@ -203,7 +203,8 @@ def _is_short(job: Job) -> bool:
 def _describe(comparison: Comparison) -> str:
     job = comparison.job
     sides = [
-        f"{len(axis.topology):,} tree{'s' * (len(axis.topology) > 1)} ({len(axis.first):,} distinct)"
+        f"{len(axis.topology):,} tree{'s' * (len(axis.topology) > 1)} "
+        f"({len(axis.first):,} distinct)"
         for axis in ([comparison.rows] if job.symmetric else [comparison.rows, comparison.columns])
     ]
     return f"{' against '.join(sides)}: {comparison.n_pairs:,} pairs, {job.n_pairs:,} to solve"

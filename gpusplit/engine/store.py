@@ -157,7 +157,7 @@ class Store:
             yield from block
 
     def replay(self, threads: int, reduce: Reduce) -> Iterator[tuple[Tile, Any]]:
-        """With `threads` bound, a `runner.Stream` that reads the tiles instead of computing them."""
+        """With `threads` bound, a `runner.Stream` that reads tiles instead of computing them."""
         job = self.comparison.job
 
         def work(tile: Tile) -> Any:

@@ -52,14 +52,14 @@ def _sum_tile(
     """For the tile's rows, and if symmetric its columns: (topologies, groups, sums of limbs)."""
     xp, (top, bottom, left, right) = block.xp, block.tile
     rows, columns = slice(top, bottom), slice(left, right)
-    sides = []
+    sides: list[Any] = []
     for own, other, axis in ((rows, columns, 1), (columns, rows, 0))[: 1 + symmetric]:
         groups = np.flatnonzero(weights[:, other].any(axis=1))
         factors = [
             None if (row == 1).all() else xp.asarray(np.expand_dims(row, 1 - axis))
             for row in weights[groups, other]
         ]
-        sides.append((own, groups, axis, factors, []))  # type: ignore[var-annotated]
+        sides.append((own, groups, axis, factors, []))
     for limb in _limbs(xp, block.masked(), powers, scale):
         for _, _, axis, factors, found in sides:
             found += [(limb if factor is None else limb * factor).sum(axis) for factor in factors]
@@ -73,7 +73,7 @@ def _sum_tile(
 def sums(
     comparison: Comparison, stream: Stream, weights: Array, powers: tuple[int, ...]
 ) -> list[Array]:
-    """For each power (0, 1 or 2), row topologies x groups: the weighted sum of values to that power.
+    """For each power (0, 1 or 2), row topologies x groups: the weighted sum of that power.
 
     NaN adds nothing, so power 0 counts the pairs that have a value. In a symmetric job, each
     topology is paired with itself too.
@@ -97,8 +97,8 @@ def sums(
     results, limbs = [], iter(totals)
     for power in powers:
         places = range(1, _LIMBS + 1) if power else [0]
-        total = sum(next(limbs) * 2.0 ** (-_LIMB_BITS * place) for place in places)
-        results.append(np.transpose(total) / scale**power)
+        terms = [next(limbs) * 2.0 ** (-_LIMB_BITS * place) for place in places]
+        results.append(functools.reduce(np.add, terms).T / scale**power)
     return results
 
 
@@ -127,7 +127,7 @@ def _count_tile(
     xp, (top, bottom, left, right) = block.xp, block.tile
     rows, columns = row_weights[:, top:bottom], column_weights[:, left:right]
     exponent, places = _bins_of(xp, block.masked(), bins)
-    counts = {}
+    counts: dict[Any, Array] = {}
     for g in np.flatnonzero(rows.any(axis=1)):
         for h in np.flatnonzero(columns.any(axis=1)):
             plain = (rows[g] == 1).all() and (columns[h] == 1).all()

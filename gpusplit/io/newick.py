@@ -5,6 +5,7 @@ within a line. Comments in [] nest and may hold any bytes. Branch lengths and th
 nodes are skipped. ``[&W x]`` before a tree gives its weight and ``[&U]`` marks it as unrooted.
 """
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -14,11 +15,14 @@ from gpusplit.forest.postfix import to_postfix
 from gpusplit.io import scanner
 
 _WEIGHT = re.compile(rb"\[&W\s*=?\s*([^\]/]*)(?:/([^\]]*))?\]", re.I)
+_TREE_END = re.compile(rb";[ \t]*[\r\n]")
 _BARE = re.compile(r"[^\s()\[\],:;'\"\0-\x1f]+")
 
 
 def decode(label: bytes) -> str:
     """A label as text."""
+    if b";" in label and _TREE_END.search(label):
+        raise InputError("a quote is never closed, and runs on into the next tree")
     try:
         return label.decode()
     except UnicodeDecodeError:
@@ -81,7 +85,7 @@ def write(trees: Trees) -> Iterator[str]:
     """Each tree's topology as Newick, rooted as it was read."""
     labels = [quote(label) for label in trees.forest.taxa]
     for postfix, ends in to_postfix(trees):
-        for start, end in zip(ends[:-1], ends[1:], strict=True):
+        for start, end in itertools.pairwise(ends):
             # Read backwards, a node comes before its children, so one pass writes the tree.
             pieces, waiting = [";"], []
             for value in postfix[start:end][::-1].tolist():

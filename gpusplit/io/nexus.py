@@ -20,6 +20,7 @@ _TOKEN = re.compile(
 _STATE = re.compile(r"(?:state_|gen\.|rep\.)(\d{1,18})", re.I | re.ASCII)
 _SIMPLE_NAME = re.compile(rb"([\w.-]+)\s*(?:\[[^\[\]]*\]\s*)?")
 _TREE_COMMAND = re.compile(rb"(?:^|[\r\n;])[ \t]*u?tree\s[^\r\n=]*=", re.I)
+_TREE_LINE = re.compile(rb"[\r\n][ \t]*u?tree\s[^\r\n=]*=", re.I)
 _COMMA = b"\0,"
 
 
@@ -61,10 +62,14 @@ class Nexus(Newick):
         words = [word.lower() for word in tokens(text, 8)]
         words = words[1:] if words[:1] == [b"#nexus"] else words
         verb = words[0] if words else b""
+        if _TREE_COMMAND.search(text) and any(map(_TREE_LINE.search, tokens(text))):
+            raise InputError("a quote is never closed, and runs on into a tree")
         if verb in (b"begin", b"end", b"endblock") and len(words) <= 2:
             self._block = words[-1] if verb == b"begin" else b""
             self.dialect = (
-                scanner.NEXUS_TREES if self._block in (b"trees", b"") else scanner.NEXUS_OTHER
+                scanner.NEXUS_TREES
+                if self._block in (b"trees", b"tree", b"")
+                else scanner.NEXUS_OTHER
             )
             self._title, self.translate = b"", {}
         elif verb == b"begin":
@@ -78,22 +83,25 @@ class Nexus(Newick):
             if verb in (b"tree", b"utree") and self._block in (b"taxa", b"data", b"characters"):
                 raise InputError("a tree stands outside any TREES block")
             return False
+        elif verb != b"translate" and self._holds_tree(text, verb):
+            raise InputError(f"expected a TREE command, not {verb[:30].decode(errors='replace')!r}")
         elif verb == b"link" and b"taxa" in words[:-2]:
             self._taxa = self._titled.get(words[words.index(b"taxa") + 2], self._taxa)
         elif verb == b"translate":
             self.translate = _translate_table(tokens(text)[1:])
-        elif verb not in (b"title", b"link", b"properties") and self._holds_tree(text):
-            raise InputError(f"expected a TREE command, not {verb[:30].decode(errors='replace')!r}")
-        elif _TREE_COMMAND.search(text):
-            raise InputError(f"the {verb.decode().upper()} command has no ';'")
         else:
             return False
         self.listed = frozenset(map(taxon_key, [*self._taxa, *self.translate.values()]))
         return True
 
     @staticmethod
-    def _holds_tree(text: bytes) -> bool:
-        return any(b"(" in word or b")" in word for word in tokens(text))
+    def _holds_tree(text: bytes, verb: bytes) -> bool:
+        """Whether a command is a misspelled tree, or has lost its ';' and taken in the next."""
+        words = [word.lower() for word in tokens(text)]
+        named = verb in (b"title", b"link", b"properties") and not {b"tree", b"utree"} & {
+            *words[2:]
+        }
+        return not named and any(b"(" in word or b")" in word for word in words)
 
     def taxon(self, label: str) -> str:
         if label in self.translate:

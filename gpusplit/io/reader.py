@@ -55,7 +55,7 @@ class FileReader:
         self._line = 1
 
     def read(self, chunks: Iterator[bytes], *, may_be_cut: bool = True) -> "FileReader":
-        """Read the whole stream. `may_be_cut` allows for a last tree that is still being written."""
+        """Read the whole stream. `may_be_cut` allows for a last tree still being written."""
         text = self._open(chunks)
         final = False
         while not final:
@@ -101,7 +101,15 @@ class FileReader:
             self._syntax = Nexus()
         if start:
             self._line += _line_ends(head, 0, start)
-        return tnt.to_newick(b"".join([head[start:], *chunks])) if kind == "tnt" else head[start:]
+        if kind != "tnt":
+            return head[start:]
+        text = bytearray(head[start:])
+        for chunk in chunks:
+            text += chunk
+            if len(text) > MAX_STATEMENT_BYTES:
+                limit = format_bytes(MAX_STATEMENT_BYTES)
+                raise LimitError(f"{self.name}: a TNT file may not be larger than {limit}")
+        return tnt.to_newick(bytes(text))
 
     def _scan(self, text: bytes, final: bool) -> bytes:
         """Read every whole statement, and return the rest."""
@@ -133,7 +141,7 @@ class FileReader:
     def _command(self, text: bytes, start: int, stop: int) -> None:
         command = text[start:stop]
         try:
-            if self._syntax.command(command) and self._labels.count[0]:
+            if self._syntax.command(command) and self._labels.used[0]:
                 self._forget_labels(1)
         except InputError as error:
             line = self._line + _line_ends(text, start, stop - len(command.lstrip()))

@@ -56,23 +56,23 @@ _NOT_NUMBERS = tuple(map(_code, (b"nan", b"na", b"inf", b"infinity", b"none", b"
 
 
 class Labels(NamedTuple):
-    """Distinct labels: number i is ``pool[bounds[i, 0]:bounds[i, 1]]``, and `count[0]` are in use.
+    """Distinct labels: number i is ``pool[bounds[i, 0]:bounds[i, 1]]``, and `used[0]` are in use.
 
-    Each starts on a multiple of 8 bytes, so that they are compared through `words`, the pool as int64.
+    Each starts on a multiple of 8 bytes, to be compared through `words`, the pool as int64.
     """
 
     pool: Array
     words: Array
     bounds: Array
     slots: Array
-    count: Array
+    used: Array
 
     @classmethod
     def empty(cls, capacity: int) -> "Labels":
         """A table for `capacity` labels, which is a power of two."""
         words, bounds = np.empty(4 * capacity, np.int64), np.zeros((capacity + 1, 2), np.int64)
-        slots, count = np.zeros(4 * capacity, np.int32), np.zeros(1, np.int64)
-        return cls(words.view(np.uint8), words, bounds, slots, count)
+        slots, used = np.zeros(4 * capacity, np.int32), np.zeros(1, np.int64)
+        return cls(words.view(np.uint8), words, bounds, slots, used)
 
 
 @inline
@@ -125,7 +125,7 @@ def _skip_to(text: Array, place: int, stop: int) -> int:
         if char == _BRACKET:
             place = _skip_comment(text, place)
             continue
-        if not in_word and (char == _QUOTE or char == _DOUBLE_QUOTE):
+        if not in_word and char in (_QUOTE, _DOUBLE_QUOTE):
             place += 1
             while place < len(text) and _at(text, place) != char:
                 place += 1
@@ -192,7 +192,7 @@ def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int,
 @inline
 def _intern_label(labels: Labels, end: int, digest: int) -> int:
     """The number of the label just copied to the pool, or -1 if the table is full."""
-    words, bounds, slots, count = labels.words, labels.bounds, labels.slots, labels.count[0]
+    words, bounds, slots, count = labels.words, labels.bounds, labels.slots, labels.used[0]
     start = bounds[count, 0]
     if end + 8 >= len(labels.pool) or count == len(bounds) - 1:
         return -1
@@ -211,7 +211,7 @@ def _intern_label(labels: Labels, end: int, digest: int) -> int:
             if not differ:
                 return number
         slot = (slot + 1) & (len(slots) - 1)
-    slots[slot] = labels.count[0] = count + 1
+    slots[slot] = labels.used[0] = count + 1
     bounds[count, 1], bounds[count + 1, 0] = end, (end + 7) & -8
     return count
 
@@ -224,6 +224,15 @@ def _is_fraction(text: Array, start: int, comma: int) -> bool:
         return False
     after = _at(text, _skip_gap(text, _skip(text, comma + 1, _NUMBER)))
     return after in (_COMMA, _RIGHT, _SEMICOLON)
+
+
+@inline
+def _is_split_support(text: Array, start: int) -> bool:
+    """Whether the text from `start` is like 0,95."""
+    if _at(text, start) != _ZERO or _at(text, start + 1) != _COMMA:
+        return False
+    end = _skip(text, start + 2, _DIGIT)
+    return end > start + 2 and not _kind(text, end) & _WORD
 
 
 @helper
@@ -240,17 +249,14 @@ def _scan_tree(
         is_tip = True
         while True:
             # Each pass reads the label and length of a tip, or of a node that has just closed.
-            begun, entry = place, labels.bounds[labels.count[0], 0]
+            begun, entry = place, labels.bounds[labels.used[0], 0]
             place, end, digest, spaced = _read_label(text, place, labels.pool, entry + 1)
             if is_tip:
                 if end == entry + 1:
                     return _UNCLOSED if _at(text, place) == _SEMICOLON else _NO_LABEL, place, 0
                 named_tips = not _kind(text, begun) & _DIGIT
-            elif named_tips and _at(text, begun) == _ZERO and _at(text, begun + 1) == _COMMA:
-                if _kind(text, begun + 2) & _DIGIT and not (
-                    _kind(text, _skip(text, begun + 2, _DIGIT)) & _WORD
-                ):
-                    return _DECIMAL_COMMA, begun, 0
+            elif named_tips and _is_split_support(text, begun):
+                return _DECIMAL_COMMA, begun, 0
             if is_tip or (children == 1 and end > entry + 1):
                 labels.pool[entry] = TIP if is_tip else ANCESTOR
                 number = _intern_label(labels, end, digest)
@@ -278,7 +284,7 @@ def _scan_tree(
                 place = _skip_gap(text, place)
             char = _at(text, place)
             if not depth:
-                return _UNOPENED if char == _RIGHT or char == _COMMA else _TREE, place, filled
+                return _UNOPENED if char in (_RIGHT, _COMMA) else _TREE, place, filled
             if char == _COMMA:
                 place = _skip_gap(text, place + 1)
                 break

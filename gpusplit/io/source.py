@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -40,7 +40,7 @@ class _Bytes(io.RawIOBase):
         return size
 
 
-def chunks(source: Source) -> Iterator[bytes]:
+def chunks(source: Source) -> Generator[bytes, None, None]:
     """Yield a source's content in pieces, decompressing the next while one is in use."""
     from xopen import xopen
 

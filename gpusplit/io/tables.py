@@ -1,8 +1,8 @@
 """Matrices and columns as text. Numbers are written with the fewest digits that read back exactly.
 
-- ``tsv`` and ``csv``: a row of column labels after an empty cell, then a labelled row for each tree.
+- ``tsv`` and ``csv``: column labels after an empty cell, then a labelled row for each tree.
 - ``phy``: relaxed PHYLIP. The number of trees, then a labelled row for each, parted by spaces.
-- Long form, in ``tsv`` or ``csv``: a row for each pair, under ``tree_a``, ``tree_b`` and the metric.
+- Long form of either: a row for each pair, under ``tree_a``, ``tree_b`` and the metric.
 """
 
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ def format_of(path: Path, allowed: Sequence[str]) -> str:
     kind = (
         "npy" if name.endswith(".npy") else _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix[1:])
     )
-    if kind not in allowed:
+    if kind is None or kind not in allowed:
         endings = ", ".join(f".{ending}" for ending in allowed)
         raise InputError(f"{path}: the name must end in one of {endings} (text may add .gz)")
     return kind
@@ -68,7 +68,7 @@ def write_long(
     columns: Sequence[str] | None,
     rows: Iterable[Array],
 ) -> None:
-    """Write a row for each pair. Without `columns`, the matrix is square and each pair comes once."""
+    """Write a row for each pair. Without `columns`, the matrix is square: each comes once."""
     separator = SEPARATORS[kind].encode()
     file.write(separator.join([b"tree_a", b"tree_b", heading.encode()]) + b"\n")
     seconds = [name + separator for name in _encoded(columns or names, kind)]

@@ -120,7 +120,8 @@ METRICS = {
         scores.identical_information, tables.log_trees, _plain, matches=False,
     ),
     "rf": Metric(
-        "Robinson-Foulds distance", scores.identity, tables.constant, _plain, "splits", matches=False
+        "Robinson-Foulds distance",
+        scores.identity, tables.constant, _plain, "splits", matches=False
     ),
     "mci": replace(_cid, title="mutual clustering information", similarity=True),
     "spi": replace(_pid, title="shared phylogenetic information", similarity=True),

@@ -1,4 +1,4 @@
-"""Charts of a sample. Dense marks are rasterized, so a figure's size does not grow with the trees."""
+"""Charts of a sample. Dense marks are rasterized, so files do not grow with the trees."""
 
 import itertools
 import math
@@ -154,7 +154,7 @@ def plot_distances(distances: RunDistances, names: Sequence[str]) -> Figure:
 
 @styled()
 def plot_split_frequencies(frequencies: SplitFrequencies, names: Sequence[str]) -> Figure:
-    """Each split's frequency, run against run; past four runs, each against the mean of the rest."""
+    """Each split's frequency, run against run; past four runs, each against the rest."""
     shares = frequencies.by_group
     if len(names) <= 4:
         pairs = list(itertools.combinations(zip(names, shares, strict=True), 2))

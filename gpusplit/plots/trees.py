@@ -35,11 +35,13 @@ def _draw(
     *,
     mirrored: bool = False,
 ) -> None:
-    """Draw a tree. `mark` gets each clade as the sum of `leaf_bits`, and may give a colour and text."""
+    """Draw a tree. `mark` takes a clade, as a sum of `leaf_bits`, to a colour and text or None."""
     taxa, ((postfix, _),) = tree.trees.forest.taxa, to_postfix(tree.trees)
     stack: list[tuple[int, float, int]] = []
     labels: list[str] = []
-    plain, marked, shades = [], [], []
+    plain: list[Any] = []
+    marked: list[Any] = []
+    shades = []
     numbered: set[str] = set()
     for value in postfix.tolist():
         if value >= 0:
@@ -124,7 +126,7 @@ def plot_match(
         shared = tree.keep_taxa(label for label in tree.taxa if taxon_key(label) in leaf_bits)
         _draw(axes, shared, leaf_bits, marker(splits), mirrored=axes is panels[1])
         axes.set_title(short(title))
-    bar = {"location": "top", "shrink": 0.5, "aspect": 40, "pad": 0.1 / figure.get_figheight()}
+    bar: Any = {"location": "top", "shrink": 0.5, "aspect": 40, "pad": 0.1 / figure.get_figheight()}
     label = f"score of the matched pair, in {units}; thin inner edges are unmatched"
     figure.colorbar(scale, ax=np.ravel(panels), label=label, **bar)
     return figure

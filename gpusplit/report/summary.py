@@ -160,10 +160,10 @@ def _reference(reference: Reference) -> dict[str, Any]:
 
 
 def to_json(findings: Findings) -> dict[str, Any]:
-    """The findings as dictionaries, lists and numbers. A value that does not apply is None or NaN."""
+    """The findings as dictionaries, lists and numbers. What does not apply is None or NaN."""
     trees, space, roots = findings.trees, findings.space, findings.roots
     whole = _group(findings, findings.whole)
-    likely = [] if roots is None else np.argsort(-roots.overall, kind="stable")[:_DISPUTED]
+    likely: Any = [] if roots is None else np.argsort(-roots.overall, kind="stable")[:_DISPUTED]
     return {
         "version": __version__,
         "metric": findings.metric_name,

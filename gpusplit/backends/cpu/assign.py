@@ -16,7 +16,6 @@ import numpy as np
 from gpusplit.backends.cpu.auction import guess_prices
 from gpusplit.backends.cpu.simd import (
     LANES,
-    lane_numbers,
     least,
     load,
     maximum,
@@ -58,7 +57,7 @@ def workspace(n_rows: int, n_columns: int) -> Array:
 def workspace_size(n_rows: int, n_columns: int) -> int:
     """The int64 in `workspace`."""
     short, long = sorted((padded(n_rows), padded(n_columns)))
-    return 3 * short * long + (_VECTORS + 2) * long + LANES
+    return 2 * short * long + (_VECTORS + 2) * long + LANES
 
 
 @inline

@@ -24,6 +24,7 @@ _NO_MEMO = np.empty((0, 0), np.int64)
 _FEW_SCORES = 4_000_000
 _TILE_SECONDS = 0.15
 _TILE_COLUMNS = 2048
+_TILE_SPLITS = 1 << 20
 _TILE_PAIRS = 1 << 18
 _TILES_PER_WORKER = 24
 _SETUP_SHARE = 20
@@ -93,8 +94,9 @@ class CpuBackend(Backend):
         n_pairs = max(1, int(min(max(_TILE_SECONDS / seconds, _TILE_COLUMNS), fair, _TILE_PAIRS)))
         # Wide tiles reuse scores best.
         columns = min(width, max(_TILE_COLUMNS, n_pairs // height), max(1, n_pairs // least_rows))
-        columns = math.ceil(width / math.ceil(width / columns))
-        rows = min(n_pairs // columns, 4 * _TILE_COLUMNS)
+        most_trees = max(1, _TILE_SPLITS // job.most)
+        columns = math.ceil(width / math.ceil(width / min(columns, most_trees)))
+        rows = min(n_pairs // columns, most_trees)
         return rows if job.metric.matches else math.ceil(
             rows / IDENTITY_ROWS
         ) * IDENTITY_ROWS, columns

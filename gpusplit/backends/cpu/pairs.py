@@ -98,8 +98,9 @@ def pruned_tile(
     lists, block = work.lists, pointer(work.columns)
     for i in range(len(rows)):
         for j in range(max(0, i + diagonal + 1), len(columns)):
+            # Adding 0 widens to int64, so that one compiled prune_pair serves Python too.
             n, _, height, count, weight, matched = prune_pair(
-                scorer, np.int64(rows[i]), np.int64(columns[j]), pruning, work
+                scorer, rows[i] + 0, columns[j] + 0, pruning, work
             )
             if max(height, count) > work.largest:
                 out[i, j] = TOO_LARGE

@@ -16,11 +16,11 @@ from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from gpusplit.backends.cpu.simd import LANES, bit_counts, load, splat, store
-from gpusplit.jit import Array, Pointer, callback, helper, inline, jit, pointer, shift
 from gpusplit.bitsets import size_of
+from gpusplit.jit import Array, Pointer, callback, helper, inline, jit, pointer, shift
 
 
-class _Table(types.CPointer):  # type: ignore[misc]
+class _Table(types.CPointer):
     """A pointer to values that never change, so that LLVM may take lookups out of a loop."""
 
     def __init__(self) -> None:

@@ -153,7 +153,7 @@ class CudaBackend(Backend):
             *memberships(local, layout, len(rows)),
             np.append(local.weights[layout.rows[: layout.n_common]], 0),
             local.starts, local.totals, _int32([job.most]), _int32([[height, width]]),
-            *(_int32(field[side][None]) for side in layout[:2] for field in (local.rows, local.sizes)),
+            *(_int32(of[side][None]) for side in layout[:2] for of in (local.rows, local.sizes)),
         )  # fmt: skip
         weights, matched, sizes = self._sums(n_pairs)
         device.launch(

@@ -36,7 +36,8 @@ def score_tables(
     device: Any, score: Any, lookup: Any, rows: Side, columns: Side, extents: Any, leaves: Any
 ) -> Any:
     """Count and score a batch of tables. `lookup` has the metric's tables and their starts."""
-    shape = batch, height, width = (*rows.ids.shape, columns.ids.shape[1])
+    (batch, height), width = rows.ids.shape, columns.ids.shape[1]
+    shape = batch, height, width
     cells, scores = device.xp.empty(shape, np.int32), device.xp.empty(shape, np.int64)
     device.launch(
         "counts", "count_cells",
