@@ -10,6 +10,8 @@ from gpusplit.jit import Array
 
 #: The customary mean silhouette for a reasonable structure.
 REAL_SILHOUETTE = 0.5
+#: Setting a few outliers apart always gives a high silhouette, so two clusters must be this large.
+_LEAST_SHARE = 0.05
 
 
 class Clusters(NamedTuple):
@@ -20,7 +22,7 @@ class Clusters(NamedTuple):
     labels
         Each tree's cluster, numbered from the heaviest. All 0 if the structure is not `real`.
     silhouettes
-        The mean silhouette for each number of clusters tried.
+        The mean silhouette for each number of clusters that gave two with 5% of the trees each.
     real
         Whether the best of them is at least 0.5.
     sampled
@@ -54,6 +56,8 @@ def clusters(
     silhouettes, centres = {}, {}
     for k in range(2, min(most, n_distinct, len(drawn) - 1) + 1):
         found = kmedoids.fasterpam(distances, k, init="build", random_state=seed, n_cpu=1)
+        if np.sort(np.bincount(found.labels.astype(int), minlength=2))[-2] < _LEAST_SHARE * len(drawn):
+            continue
         silhouettes[k] = float(kmedoids.silhouette(distances, found.labels, n_cpu=1)[0])
         centres[k] = drawn[found.medoids.astype(int)]
     best = max(silhouettes, key=silhouettes.__getitem__, default=None)
