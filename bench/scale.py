@@ -77,7 +77,7 @@ def streaming(folder, threads):
 
     source, killed = inputs.write_newick(folder / "trees.nwk", trees), folder / "killed.npy"
     command = [*COMMAND, "dist", source, "--threads", "1", "-o", killed]
-    for wait in np.random.default_rng(0).uniform(1, 3, 5):
+    for wait in np.random.default_rng(0).uniform(2.5, 4, 5):
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
             time.sleep(wait)
             run.kill()

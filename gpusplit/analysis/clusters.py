@@ -56,7 +56,9 @@ def clusters(
     silhouettes, centres = {}, {}
     for k in range(2, min(most, n_distinct, len(drawn) - 1) + 1):
         found = kmedoids.fasterpam(distances, k, init="build", random_state=seed, n_cpu=1)
-        if np.sort(np.bincount(found.labels.astype(int), minlength=2))[-2] < _LEAST_SHARE * len(drawn):
+        if np.sort(np.bincount(found.labels.astype(int), minlength=2))[-2] < _LEAST_SHARE * len(
+            drawn
+        ):
             continue
         silhouettes[k] = float(kmedoids.silhouette(distances, found.labels, n_cpu=1)[0])
         centres[k] = drawn[found.medoids.astype(int)]

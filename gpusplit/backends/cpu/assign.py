@@ -30,7 +30,7 @@ from gpusplit.metrics.tables import size_class
 # is never above 1, and a column priced at _CLOSED has a key within [5, 13]. All suit `minimum`.
 _BIAS = 3 << 59
 _CLOSED = 10 << 59
-_SMALLEST_AUCTION = 24
+_SMALLEST_AUCTION, _SAMPLE_ROWS, _FINE_BITS = 24, 3, (1 << 20) - 1
 _VECTORS = 8
 _MASKS = np.array([-1] * LANES + [0] * LANES, np.int64)
 
@@ -92,7 +92,11 @@ def _start(scores: Pointer, k: int, stride: int, low: int, work: Pointer) -> Non
     prices, owners, taken = work, shift(work, stride), shift(work, 2 * stride)
     tops, guess = shift(work, 3 * stride), shift(work, 4 * stride)
     index = (1 << low) - 1
-    if k >= _SMALLEST_AUCTION:
+    # Scores that are small multiples of one value tie so often that searches are short as it is.
+    sample = 0
+    for i in range(_SAMPLE_ROWS * (k >= _SMALLEST_AUCTION)):
+        sample |= _BIAS - _cheapest(shift(scores, i * stride), prices, stride)
+    if (sample >> low) & _FINE_BITS:
         for i in range(k):
             tops[i] = _BIAS - _cheapest(shift(scores, i * stride), prices, stride)
         guess_prices(
