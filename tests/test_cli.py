@@ -15,6 +15,8 @@ from gpusplit.simulate import random_trees
 from tests.support import COMMAND, ENVIRONMENT, EXAMPLES, cli, messy, same_bits
 
 pandas = pytest.importorskip("pandas")
+# Older pandas reads floats exactly only with this argument.
+pytestmark = pytest.mark.filterwarnings("ignore:The .float_precision. argument")
 NAMES = ["=1+1", "a\tb", "a b", 'say "x", y', "#1", "-2", "new\nline", "é"]
 
 

@@ -4,6 +4,7 @@ Trees pass between the reader, the builder and the writer in *postfix* form, an 
 which a value v >= 0 is a leaf and a value v < 0 joins the last -v subtrees under a new node.
 """
 
+import functools
 import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from gpusplit import bitsets
 from gpusplit.jit import Array
 
 
+@functools.lru_cache(4096)
 def taxon_key(label: str) -> str:
     """What identifies a taxon: ``red_oak`` and ``red oak`` are one."""
     if not label.isascii():

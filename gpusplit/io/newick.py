@@ -5,6 +5,7 @@ within a line. Comments in [] nest and may hold any bytes. Branch lengths and th
 nodes are skipped. ``[&W x]`` before a tree gives its weight and ``[&U]`` marks it as unrooted.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ _TREE_END = re.compile(rb";[ \t]*[\r\n]")
 _BARE = re.compile(r"[^\s()\[\],:;'\"\0-\x1f]+")
 
 
+@functools.lru_cache(4096)
 def decode(label: bytes) -> str:
     """A label as text."""
     if b";" in label and _TREE_END.search(label):

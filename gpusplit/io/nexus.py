@@ -98,10 +98,9 @@ class Nexus(Newick):
     def _holds_tree(text: bytes, verb: bytes) -> bool:
         """Whether a command is a misspelled tree, or has lost its ';' and taken in the next."""
         words = [word.lower() for word in tokens(text)]
-        named = verb in (b"title", b"link", b"properties") and not {b"tree", b"utree"} & {
-            *words[2:]
-        }
-        return not named and any(b"(" in word or b")" in word for word in words)
+        if verb in (b"title", b"link", b"properties") and not {b"tree", b"utree"} & {*words[2:]}:
+            return False
+        return any(b"(" in word or b")" in word for word in words)
 
     def taxon(self, label: str) -> str:
         if label in self.translate:

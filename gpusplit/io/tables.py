@@ -14,10 +14,11 @@ import orjson
 
 from gpusplit.errors import InputError
 from gpusplit.io.labels import cells
-from gpusplit.jit import Array
+from gpusplit.jit import Array, jit
 
 SEPARATORS = {"tsv": "\t", "csv": ",", "phy": " "}
 _SUFFIXES = {"tsv": "tsv", "txt": "tsv", "csv": "csv", "phy": "phy", "phylip": "phy"}
+_COMMA = ord(",")
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -40,8 +41,16 @@ def _numbers(values: Array, separator: bytes) -> bytes | memoryview:
         text = text.replace(b"null", b"nan")
     if separator == b",":
         return memoryview(text)[1:-1]
-    chars = np.frombuffer(text, np.uint8)[1:-1]
-    return (chars - (chars == ord(",")).view(np.uint8) * np.uint8(ord(",") - ord(separator))).data
+    separated = np.empty(len(text) - 2, np.uint8)
+    _swap_commas(np.frombuffer(text, np.uint8)[1:-1], ord(separator), separated)
+    return separated.data
+
+
+@jit
+def _swap_commas(text: Array, separator: int, out: Array) -> None:
+    """In one vectorized pass, which `bytes.replace` is not."""
+    for place in range(len(text)):
+        out[place] = text[place] + np.uint8(separator - _COMMA) * np.uint8(text[place] == _COMMA)
 
 
 def _encoded(names: Sequence[str], kind: str) -> list[bytes]:

@@ -97,9 +97,9 @@ class CpuBackend(Backend):
         most_trees = max(1, _TILE_SPLITS // job.most)
         columns = math.ceil(width / math.ceil(width / min(columns, most_trees)))
         rows = min(n_pairs // columns, most_trees)
-        return rows if job.metric.matches else math.ceil(
-            rows / IDENTITY_ROWS
-        ) * IDENTITY_ROWS, columns
+        if not job.metric.matches:
+            rows = math.ceil(rows / IDENTITY_ROWS) * IDENTITY_ROWS
+        return rows, columns
 
     def compute(self, tile: Tile) -> Array:
         job = self.job

@@ -1,7 +1,7 @@
 """Vectors of eight integers for Numba.
 
 These are LLVM's portable vector types: it splits each into as many registers as the processor
-needs. They have the operators ``+ - & | << >>``, whose right side may be a scalar.
+needs. They have the operators ``+ - & >>``, whose right side may be a scalar.
 """
 
 import operator
@@ -196,8 +196,6 @@ for _symbol, _instruction in (
     (operator.add, "add"),
     (operator.sub, "sub"),
     (operator.and_, "and_"),
-    (operator.or_, "or_"),
-    (operator.lshift, "shl"),
     (operator.rshift, "lshr"),
 ):
     _define(_symbol, _instruction)
