@@ -103,7 +103,7 @@ def _at_most_a_period(tile_shape):
 def chains(n_runs):
     """`N_TREES` distinct topologies, in some runs."""
     texts = list(posterior_like(N_TREES + N_TREES // 20, N_LEAVES))
-    first = np.sort(np.unique(gs.TreeSet.from_newick(texts).trees.topologies, True)[1])[:N_TREES]
+    first = np.sort(np.unique(gs.TreeSet.from_newick(texts).packed.topologies, True)[1])[:N_TREES]
     parts = np.array_split(first, n_runs)
     return gs.read_trees(*(io.StringIO("".join(texts[i] for i in part)) for part in parts))
 

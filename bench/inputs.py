@@ -56,7 +56,7 @@ def sample(name, count=None):
         )
     else:
         trees = gs.read_trees(paths(name))
-    first = np.sort(np.unique(trees.trees.topologies, return_index=True)[1])
+    first = np.sort(np.unique(trees.packed.topologies, return_index=True)[1])
     return trees[
         first[np.linspace(0, len(first) - 1, min(count or len(first), len(first))).astype(int)]
     ]

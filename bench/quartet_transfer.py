@@ -27,7 +27,7 @@ def _scaled(timing, n_pairs):
 
 def _treedist(trees, values, folder, threads):
     work, few = "transfer:pdist", np.arange(len(trees))
-    if len(trees) == 2 or len(trees.trees.leaf_sets()[0]) > 1:
+    if len(trees) == 2 or len(trees.packed.leaf_sets()[0]) > 1:
         work, few = "transfer:pairs", few[:: 1 + len(trees) // 21]
     theirs = time_r(work, inputs.write_newick(folder / "trees.nwk", trees[few]), threads)
     if theirs:

@@ -59,7 +59,7 @@ def against_sumt(path, subject, method, threads):
     if peer:
         tree = gs.read_trees(out)
         harness.check(gs.distance(tree, peers_tree, "rf"), 0)
-        lengths = [np.sort(own.trees.edge_lengths(0)) for own in (tree, peers_tree)]
+        lengths = [np.sort(own.packed.edge_lengths(0)) for own in (tree, peers_tree)]
         harness.check(*lengths, tolerance=1e-5)  # sumt writes seven digits.
 
 

@@ -32,7 +32,7 @@ def _from_files(metric, name, threads):
         )
     if theirs:
         square = np.reshape(theirs.value, (math.isqrt(len(theirs.value)), -1))
-        alike = np.ix_(*[_plain(gs.read_trees(paths).trees)] * 2)
+        alike = np.ix_(*[_plain(gs.read_trees(paths).packed)] * 2)
         check(squareform(ours.value)[alike], square[alike])
     speed = rate(ours.value.size, ours.seconds)
     return row(

@@ -139,7 +139,7 @@ class Splits:
         >>> Splits.from_tree("((A,B),C,(D,E));").smaller_sides()
         [['A', 'B'], ['D', 'E']]
         """
-        forest, topologies, *_ = gather(tree, Branches(lengths=False)).trees
+        forest, topologies, *_ = gather(tree, Branches(lengths=False)).packed
         if len(topologies) != 1:
             raise InputError(f"expected one tree, not {len(topologies):,}")
         return splits_of(forest, forest.split_rows(topologies[0]), topologies[0])

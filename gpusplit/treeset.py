@@ -123,7 +123,7 @@ class TreeSet(Recorded):
     def __getitem__(self, index: Any) -> "TreeSet":
         if not isinstance(index, slice):
             index = np.atleast_1d(index) if np.size(index) else slice(0)
-        return TreeSet(self.trees.take(index), self.records[index], self.run_info)
+        return TreeSet(self.packed.take(index), self.records[index], self.run_info)
 
     def __iter__(self) -> Iterator["TreeSet"]:
         return (self[place : place + 1] for place in range(len(self)))
@@ -133,7 +133,7 @@ class TreeSet(Recorded):
         return f"<TreeSet: {counts}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        trees = self.trees
+        trees = self.packed
         spare_lengths = trees.lengths and 3 * trees.edge_counts().sum() < len(trees.lengths.values)
         if spare_lengths or 2 * len(self) < len(trees.forest.leaves):
             trees = copied(trees)
@@ -142,7 +142,7 @@ class TreeSet(Recorded):
     @functools.cached_property
     def taxa(self) -> tuple[str, ...]:
         """The labels of all leaves, spelled and ordered as they were first met."""
-        return tuple(self.trees.forest.taxa[number] for number in self.trees.taxon_numbers())
+        return tuple(self.packed.forest.taxa[number] for number in self.packed.taxon_numbers())
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -179,40 +179,40 @@ class TreeSet(Recorded):
     @property
     def is_rooted(self) -> Array:
         """Whether each tree has a root of two children and is not marked ``[&U]``."""
-        return _read_only((self.trees.roots & 1).astype(bool) & ~self.records["unrooted"])
+        return _read_only((self.packed.roots & 1).astype(bool) & ~self.records["unrooted"])
 
     @property
     def has_lengths(self) -> Array:
         """Whether each tree has a length on every branch."""
-        return _read_only(self.trees.has_lengths())
+        return _read_only(self.packed.has_lengths())
 
     @property
     def root_heights(self) -> Array:
         """The height of each root above the youngest tip as read; NaN without root or lengths."""
         heights = np.full(len(self), np.nan)
-        if lengths := self.trees.lengths:
-            heights = lengths.values[lengths.starts + self.trees.edge_counts() + HEIGHT]
+        if lengths := self.packed.lengths:
+            heights = lengths.values[lengths.starts + self.packed.edge_counts() + HEIGHT]
         return _read_only(np.where(self.records["unrooted"], np.nan, heights))
 
     @property
     def n_leaves(self) -> Array:
         """The number of leaves of each tree."""
-        leaf_sets, which = self.trees.leaf_sets()
+        leaf_sets, which = self.packed.leaf_sets()
         return _read_only(bitsets.sizes(leaf_sets)[which])
 
     @property
     def same_leaves(self) -> bool:
         """Whether all the trees have one set of leaves."""
-        return len(self.trees.leaf_sets()[0]) == 1
+        return len(self.packed.leaf_sets()[0]) == 1
 
     @property
     def n_topologies(self) -> int:
         """The number of distinct unrooted topologies."""
-        return len(np.unique(self.trees.topologies))
+        return len(np.unique(self.packed.topologies))
 
     def splits(self, index: int = 0) -> Splits:
         """The non-trivial splits of one tree, over its own leaves."""
-        forest, topology = self.trees.forest, self.trees.topologies[index]
+        forest, topology = self.packed.forest, self.packed.topologies[index]
         return splits_of(forest, forest.split_rows(topology), topology)
 
     def require_rooted(self) -> None:
@@ -239,7 +239,7 @@ class TreeSet(Recorded):
 
     def to_newick(self, *, lengths: bool = False) -> list[str]:
         """Each tree as Newick: its topology, and if asked its branch lengths."""
-        return list(writer.newick(self.trees, lengths=lengths))
+        return list(writer.newick(self.packed, lengths=lengths))
 
     def write(
         self,
@@ -303,9 +303,9 @@ class TreeSet(Recorded):
         keys = self._keys(outgroup)
         if not keys:
             raise InputError("the outgroup needs at least one taxon")
-        mask = np.array([taxon_key(label) in keys for label in self.trees.forest.taxa])
+        mask = np.array([taxon_key(label) in keys for label in self.packed.forest.taxa])
         try:
-            trees = root_on(self.trees, mask, self.is_rooted)
+            trees = root_on(self.packed, mask, self.is_rooted)
         except OutgroupError as error:
             raise UnrootableError(f"{self._describe(error.tree)} {error}") from None
         records = self.records.copy()
@@ -354,13 +354,13 @@ class TreeSet(Recorded):
             dropped, kept = rule.apply(runs[number].name, self.states[members])
             keep[members[kept]] = True
             runs[number] = replace(runs[number], burnin=runs[number].burnin + dropped)
-        return TreeSet(self.trees.take(keep), self.records[keep], runs)
+        return TreeSet(self.packed.take(keep), self.records[keep], runs)
 
     def pooled(self, name: str) -> "TreeSet":
         """The same trees, with the same names, as one run."""
         records = self.records.copy()
         records["name"], records["run"] = self.names, 0
-        return TreeSet(self.trees, records, [Run(name, name, len(self))])
+        return TreeSet(self.packed, records, [Run(name, name, len(self))])
 
     def members(self) -> dict[int, Array]:
         """The indices of the trees of each run that has any."""
@@ -416,11 +416,11 @@ class TreeSet(Recorded):
         return set(given)
 
     def _rebuilt(self, keep: set[str]) -> "TreeSet":
-        return TreeSet(copied(self.trees, keep), self.records, self.run_info)
+        return TreeSet(copied(self.packed, keep), self.records, self.run_info)
 
 
 def _wrap(read: Recorded) -> TreeSet:
-    return TreeSet(read.trees, read.records, read.run_info)
+    return TreeSet(read.packed, read.records, read.run_info)
 
 
 def _read_only(array: Array) -> Array:

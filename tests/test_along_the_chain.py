@@ -52,8 +52,8 @@ def test_tree_length_and_root_height_match_dendropy():
 
 def test_h3n2_disagrees_with_itself_times_ten():
     trees = gs.read_trees(shared("corpus/samples/beast2_h3n2.trees.gz"))
-    lengths = trees.trees.lengths
-    longer = trees.trees._replace(lengths=type(lengths)(10 * lengths.values, lengths.starts))
+    lengths = trees.packed.lengths
+    longer = trees.packed._replace(lengths=type(lengths)(10 * lengths.values, lengths.starts))
     texts = [sample.to_newick(lengths=True) for sample in (trees, gs.TreeSet.of(longer))]
     findings = chains(*texts)
     assert findings.agreement.failed == ["tree length", "root height"]

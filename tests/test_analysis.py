@@ -42,7 +42,7 @@ def test_values_from_r():
                 "pcoa_eigenvalues": analysis.tree_space(matrix).eigenvalues.tolist(),
             }
         # Among copies of one topology, rounding decided R's choice. Ours is always the first.
-        copies = trees.trees.topologies == trees.trees.topologies[expected["medoid"]]
+        copies = trees.packed.topologies == trees.packed.topologies[expected["medoid"]]
         assert medoid.place == np.argmax(copies)
         for key in expected.keys() - {"file", "burnin", "medoid"}:
             assert found[key] == pytest.approx(expected[key], rel=1e-6), (expected["file"], key)

@@ -164,7 +164,9 @@ def test_the_medoid_follows_weights_and_ties_go_to_the_earlier_tree(eager, monke
         f"[&W {weight:.12f}] {tree}\n" for weight, tree in zip(weights, TIED, strict=True)
     )
     five = gs.TreeSet.from_newick(random_trees(300, 5))
-    every_tree = five[np.unique(five.trees.topologies, return_index=True)[1]]  # All sums are equal.
+    every_tree = five[
+        np.unique(five.packed.topologies, return_index=True)[1]
+    ]  # All sums are equal.
     assert len(every_tree) == 15
     samples = gs.read_trees(io.StringIO(text)), every_tree
     found = [gs.medoid(sample, backend="cpu") for sample in samples]

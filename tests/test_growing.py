@@ -44,13 +44,13 @@ def assert_as_read_whole(logs, **options):
     whole = gs.read_trees([log.name for log in logs], **options)
     assert ours.run_info == whole.run_info
     assert repr(ours.records.tolist()) == repr(whole.records.tolist())
-    assert ours.trees.forest.taxa == whole.trees.forest.taxa
+    assert ours.packed.forest.taxa == whole.packed.forest.taxa
     for field in ("bits", "offsets", "splits", "leaves"):
-        same_bits(getattr(ours.trees.forest, field), getattr(whole.trees.forest, field))
-    same_bits(ours.trees.topologies, whole.trees.topologies)
-    same_bits(ours.trees.roots, whole.trees.roots)
+        same_bits(getattr(ours.packed.forest, field), getattr(whole.packed.forest, field))
+    same_bits(ours.packed.topologies, whole.packed.topologies)
+    same_bits(ours.packed.roots, whole.packed.roots)
     for tree in range(0, len(whole), 1 + len(whole) // 10):
-        same_bits(ours.trees.edge_lengths(tree), whole.trees.edge_lengths(tree))
+        same_bits(ours.packed.edge_lengths(tree), whole.packed.edge_lengths(tree))
 
 
 @pytest.mark.parametrize("text", SMALL.values(), ids=SMALL)

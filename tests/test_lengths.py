@@ -95,9 +95,9 @@ def by_clade(trees, tree, column):
 def check(sample, nested, keep=None):
     assert len(sample) == len(nested) and sample.has_lengths.all()
     for place, tree in enumerate(nested):
-        assert stored_edges(sample.trees, place) == edges(tree, keep)
-        assert by_clade(sample.trees, place, "lengths") == edges(tree, keep, rooted=True)
-        assert by_clade(sample.trees, place, "heights") == heights(tree, keep)
+        assert stored_edges(sample.packed, place) == edges(tree, keep)
+        assert by_clade(sample.packed, place, "lengths") == edges(tree, keep, rooted=True)
+        assert by_clade(sample.packed, place, "heights") == heights(tree, keep)
 
 
 @pytest.mark.parametrize("n_leaves", [3, 5, 9, 70])
@@ -120,7 +120,7 @@ def test_lengths_and_heights_survive_everything(n_leaves, monkeypatch):
 @pytest.mark.parametrize("count", [6, 80])
 def test_joined_trees_have_edges_that_are_splits_or_clades(count):
     ours, theirs = measured_trees(count, 9, 1), measured_trees(3, 12, 2)
-    a, b = parse(ours).trees, parse(theirs).trees
+    a, b = parse(ours).packed, parse(theirs).packed
     assert [trees.lengths for trees in join(a, b)] == [None, None]
     for rooted in (False, True):
         joined = join(a, b, rooted=rooted, lengths=True)
@@ -138,7 +138,7 @@ def test_lengths_do_not_change_the_numbering():
     for rooted in (False, True):
         a, b = (
             join(trees, trees, rooted=rooted, lengths=True)[0]
-            for trees in (parse(nested * 2).trees, parse(nested * 2, lengths=False).trees)
+            for trees in (parse(nested * 2).packed, parse(nested * 2, lengths=False).packed)
         )
         assert a.lengths and not b.lengths
         for column in ("bits", "splits", "offsets", "leaves"):
@@ -154,7 +154,7 @@ def test_the_first_tree_without_lengths_is_named():
     with pytest.raises(gs.InputError, match=r"^wrf needs .* tree 2 \(t1\) of stream lacks"):
         trees.require_lengths("wrf")
     bare = gs.TreeSet.from_newick("(a,b,c);")
-    assert bare.trees.lengths is None
+    assert bare.packed.lengths is None
     mixed = gs.TreeSet.concat([bare, trees[0], bare])
     assert mixed.has_lengths.tolist() == [False, True, False]
     assert mixed.to_newick(lengths=True)[:2] == ["(a,b,c);", "(a:1.0,b:1.0,c:1.0);"]
@@ -215,7 +215,7 @@ def test_other_libraries_lengths(library):
 
 def test_tskit_lengths():
     tree = pytest.importorskip("tskit").Tree.generate_random_binary(9, random_seed=1)
-    found = by_clade(gs.TreeSet.from_trees(tree).trees, 0, "heights")
+    found = by_clade(gs.TreeSet.from_trees(tree).packed, 0, "heights")
     assert found == {
         frozenset(f"n{u}" for u in tree.samples(v)): tree.time(v) for v in tree.nodes()
     }
@@ -239,7 +239,9 @@ def test_collapsing_removes_just_the_weak_edges_wherever_the_root_is(n_leaves):
         long = {key for key, length in lengths.items() if length >= 1.5}
         strong = {frozenset([c, rows[-1][0] - c]) for c, _, _, s in rows if s and s >= 50}
         for trees, kept in ((by_length, long), (by_support, strong & set(lengths))):
-            assert stored_edges(trees.trees, place) == {key: lengths[key] for key in kept | trivial}
+            assert stored_edges(trees.packed, place) == {
+                key: lengths[key] for key in kept | trivial
+            }
 
 
 @pytest.mark.parametrize(
@@ -284,13 +286,13 @@ def test_rooting_moves_only_the_root(n_leaves):
         for key in random.Random(0).sample(sorted(lengths, key=str), 5):
             for side in key:
                 rooted = trees.rooted_on(side)
-                assert stored_edges(rooted.trees, 0) == lengths
-                branches = by_clade(rooted.trees, 0, "lengths")
+                assert stored_edges(rooted.packed, 0) == lengths
+                branches = by_clade(rooted.packed, 0, "lengths")
                 expected = edges(tree, rooted=True)
                 if not (side in expected and everyone - side in expected):
                     expected = dict.fromkeys(key, lengths[key] / 2)
                 assert [branches[part] for part in key] == [expected[part] for part in key]
-                assert min(by_clade(rooted.trees, 0, "heights").values()) == 0
+                assert min(by_clade(rooted.packed, 0, "heights").values()) == 0
                 bare = parse([tree], lengths=False).rooted_on(side)
                 assert bare.to_newick() == rooted.to_newick()
 
@@ -326,7 +328,7 @@ def test_nodes_take_labels_and_comments():
         sizes = bitsets.sizes(nodes.clades())
         return [f"{size} tips" for size in sizes], [f"[&h={h:g}]" for h in nodes.heights]
 
-    trees = gs.TreeSet.from_newick("((a:1,b:2):3,c:4);").trees
+    trees = gs.TreeSet.from_newick("((a:1,b:2):3,c:4);").packed
     assert list(writer.newick(trees, lengths=True, annotate=annotate)) == [
         "((a[&h=1]:1.0,b[&h=0]:2.0)'2 tips'[&h=2]:3.0,c[&h=1]:4.0)'3 tips'[&h=5];"
     ]

@@ -97,7 +97,7 @@ def test_rooted_against_exhaustive_search(seed):
     found = search(trees, rooted=True)
     assert found.mean == close_to(means(every_tree(6, rooted=True), trees, rooted=True).min())
     assert set(found.tree.taxa) == set(trees.taxa)
-    assert found.mean == close_to(means(gs.TreeSet.of(found.tree.trees), trees, rooted=True)[0])
+    assert found.mean == close_to(means(gs.TreeSet.of(found.tree.packed), trees, rooted=True)[0])
 
 
 @pytest.mark.parametrize("name", DISTANCES)

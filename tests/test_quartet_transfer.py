@@ -178,7 +178,7 @@ def test_two_huge_polytomies():
 def test_transfer_indices_are_those_of_the_definition():
     nested = messy_trees(40, 70, seed=5)
     trees = gs.TreeSet.from_newick([newick(tree) + ";" for tree in nested])
-    forest, topologies = trees.trees[:2]
+    forest, topologies = trees.packed[:2]
     splits = forest.bits[forest.split_rows(topologies[0])]
     taxa = np.array(forest.taxa)
     sides = [frozenset(taxa[mask]) for mask in gs.bitsets.unpack(splits, 70)]

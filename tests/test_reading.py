@@ -339,7 +339,7 @@ def test_splits_are_those_of_the_definition_as_taxa_grow():
 
 def test_memory_follows_the_distinct_trees():
     once = list(posterior_like(50, 20))
-    small, large = (read("\n".join(once * count)).trees.forest for count in (1, 400))
+    small, large = (read("\n".join(once * count)).packed.forest for count in (1, 400))
     assert (large.bits.shape, large.splits.shape) == (small.bits.shape, small.splits.shape)
 
 

@@ -42,7 +42,9 @@ def test_every_gain_is_that_of_pruning_the_trees(n_leaves):
     trees = gs.TreeSet.from_newick([f"[&W {1 + i % 3}]{text}" for i, text in enumerate(texts)])
 
     def pruned(some, dropped=()):
-        return Pruned(Sample.of(some.trees.forest, some.trees.topologies, some.weights), [*dropped])
+        return Pruned(
+            Sample.of(some.packed.forest, some.packed.topologies, some.weights), [*dropped]
+        )
 
     for dropped in ([], [0, 2])[: 1 + (n_leaves > 6)]:
         current = pruned(trees, dropped)

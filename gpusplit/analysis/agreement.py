@@ -246,7 +246,7 @@ def _without_tests(trees: TreeSet, set_aside: dict[int, SetAside], rooted: bool)
 
 
 def _histories(trees: TreeSet, runs: list[int], with_roots: bool) -> dict[int, History]:
-    keys = (trees.trees.topologies.astype(np.int64) << 32) + trees.trees.roots * with_roots
+    keys = (trees.packed.topologies.astype(np.int64) << 32) + trees.packed.roots * with_roots
     numbers, members = np.unique(keys, return_inverse=True)[1], trees.members()
     return {
         run: History(

@@ -86,7 +86,7 @@ def conflict(
     if rooted:
         trees.require_rooted()
         (reference or trees).require_rooted()
-    own, others = join(trees.trees, (reference or trees).trees, rooted=rooted)
+    own, others = join(trees.packed, (reference or trees).packed, rooted=rooted)
     chosen = np.random.default_rng(seed).permutation(len(others.topologies))
     chosen = chosen if reference else chosen[:panel]
     forest = own.forest

@@ -104,7 +104,7 @@ class Occurrences(NamedTuple):
         require_same_leaves(trees, "comparing split frequencies")
         if rooted:
             trees.require_rooted()
-        own, _ = join(trees.trees, trees.trees, rooted=rooted)
+        own, _ = join(trees.packed, trees.packed, rooted=rooted)
         return cls(own, own.topologies, own.forest.offsets, own.forest.splits, trees.weights)
 
     @classmethod
@@ -113,7 +113,7 @@ class Occurrences(NamedTuple):
         require_same_leaves(trees, "comparing split frequencies")
         rooted = trees.is_rooted
         lists, offsets = np.arange(len(trees), dtype=np.int32), np.append(0, np.cumsum(rooted))
-        return cls(trees.trees, lists, offsets, trees.trees.roots[rooted] >> 1, trees.weights)
+        return cls(trees.packed, lists, offsets, trees.packed.roots[rooted] >> 1, trees.weights)
 
     def totals(self, groups: Array, rows: Array) -> Array:
         """Groups x `rows`: the weight of the trees of each group, from 0, that have each row."""
@@ -192,7 +192,7 @@ def split_frequencies(
         return Occurrences.of_splits(trees, rooted=rooted).frequencies(labels)[0]
     if rooted:
         trees.require_rooted()
-    own, _ = join(trees.trees, trees.trees, rooted=rooted)
+    own, _ = join(trees.packed, trees.packed, rooted=rooted)
     splits, totals = every_split(own, trees.weights, np.unique(labels, return_inverse=True)[1])
     seen = totals[0].any(axis=0)
     return SplitFrequencies(splits[seen], shares(totals)[:, seen], shares(totals.sum(axis=1))[seen])

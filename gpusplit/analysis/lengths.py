@@ -60,12 +60,12 @@ def length_series(trees: TreeSet) -> dict[str, Array]:
     >>> length_series(TreeSet.from_newick("((a:1,b:1):2,(c:2,d:2):1); (a:1,b:1,(c:1,d:1):1);"))
     {'tree length': array([9., 5.]), 'root height': array([ 3., nan])}
     """
-    lengths = trees.trees.lengths
+    lengths = trees.packed.lengths
     if lengths is None or not len(trees):
         return {}
     # In rising order, the stretches between the trees' edges are summed only once in all.
     starts, first, which = np.unique(lengths.starts, return_index=True, return_inverse=True)
-    bounds = np.column_stack((starts, starts + trees.trees.edge_counts()[first])).ravel()
+    bounds = np.column_stack((starts, starts + trees.packed.edge_counts()[first])).ravel()
     found = {
         "tree length": np.add.reduceat(lengths.values[: bounds[-1] + 1], bounds)[::2][which],
         "root height": np.where(trees.is_rooted, trees.root_heights, np.nan),

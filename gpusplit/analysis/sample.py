@@ -84,7 +84,7 @@ def prepare_sample(
             f"a report needs at least two trees, and there is only {len(sample.trees)}"
         )
     if reference is not None:
-        sets = (part.leaf_sets()[0] for part in join(reference.trees, sample.trees.trees))
+        sets = (part.leaf_sets()[0] for part in join(reference.packed, sample.trees.packed))
         if bitsets.overlaps(*sets).min() < 4 - rooted:
             raise InputError("the reference shares fewer than four leaves with some of the trees")
     return replace(sample, reference=reference)
@@ -207,7 +207,7 @@ def _chains(read: TreeSet, declared: bool) -> list[int]:
 
 def _comparable(trees: TreeSet, fewest: int) -> Array:
     """Which trees to keep so that every pair has a distance. The worst offenders go first."""
-    sets, which = trees.trees.leaf_sets()
+    sets, which = trees.packed.leaf_sets()
     counts, clashes = np.bincount(which), np.zeros(len(sets), np.int64)
     for rows, shared in bitsets.overlap_blocks(sets, sets):
         clashes[rows] = (shared < fewest) @ counts

@@ -146,8 +146,8 @@ def shared_leaves(trees: Any, others: Any = None) -> Array:
     >>> shared_leaves(["((a,b),(c,d),e);", "((a,c),(b,d));", "(a,b,(c,x),y);"])
     array([4, 3, 3], dtype=int32)
     """
-    a = TreeSet.from_trees(trees, lengths=False).trees
-    a, b = join(a, a if others is None else TreeSet.from_trees(others, lengths=False).trees)
+    a = TreeSet.from_trees(trees, lengths=False).packed
+    a, b = join(a, a if others is None else TreeSet.from_trees(others, lengths=False).packed)
     if not (len(a.topologies) and len(b.topologies)):
         raise InputError("there are no trees to compare")
     (sets_a, of_a), (sets_b, of_b) = a.leaf_sets(), b.leaf_sets()

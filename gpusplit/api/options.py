@@ -86,4 +86,4 @@ def trees_of(sample: TreeSet | Trees, *, rooted: bool, metric: str = "cid") -> T
         sample.require_rooted()
     if chosen.needs_lengths:
         sample.require_lengths(metric)
-    return sample.trees
+    return sample.packed

@@ -158,7 +158,7 @@ def _weights(subject: Any, metric: MatchingMetric) -> Array:
         n = subject.n_leaves
         by_size = metric.weights(np.arange(n + 1), n) / metric.unit_for(n)
         return array_module(subject.bits).asarray(by_size)[subject.sizes]
-    trees = TreeSet.from_trees(subject, lengths=False).trees
+    trees = TreeSet.from_trees(subject, lengths=False).packed
     topologies, which = np.unique(trees.topologies, return_inverse=True)
     units = [metric.unit_for(n) for n in trees.forest.leaf_counts(topologies).tolist()]
     return (total_weights(trees.forest, topologies, metric) / units)[which]

@@ -145,7 +145,7 @@ def _job(kind: Kind, n_leaves: int, job_class: type[Job]) -> Job:
     texts = [*random_trees(count, n_leaves), re.sub(r"\((t\d+,t\d+)\)", r"\1", last)]
     rng = np.random.default_rng(0)
     texts = [re.sub("(?=[,)])", lambda _: f":{rng.random()}", text) for text in texts]
-    trees, lengths = TreeSet.from_newick(texts).trees, None
+    trees, lengths = TreeSet.from_newick(texts).packed, None
     rooted = metric.always_rooted
     trees, _ = join(trees, trees, rooted=rooted, lengths=metric.needs_lengths)
     if metric.needs_lengths:

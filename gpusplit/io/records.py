@@ -52,16 +52,16 @@ class Recorded:
 
     Attributes
     ----------
-    trees
-        The topologies, roots and lengths.
+    packed
+        The topologies, roots and lengths, as arrays.
     records
         A read-only `RECORD` for each tree.
     run_info
         The runs that the records refer to.
     """
 
-    def __init__(self, trees: Trees, records: Array, run_info: Sequence[Run]) -> None:
-        self.trees, self.records, self.run_info = trees, records, tuple(run_info)
+    def __init__(self, packed: Trees, records: Array, run_info: Sequence[Run]) -> None:
+        self.packed, self.records, self.run_info = packed, records, tuple(run_info)
         records.flags.writeable = False
 
 
@@ -86,7 +86,7 @@ def concatenate(parts: Sequence[Recorded]) -> Recorded:
     )
     names = unique([run.name for run in runs])
     runs = [replace(run, name=name) for run, name in zip(runs, names, strict=True)]
-    return Recorded(chain([part.trees for part in parts]), records, runs)
+    return Recorded(chain([part.packed for part in parts]), records, runs)
 
 
 def restarts(states: Array) -> list[int]:

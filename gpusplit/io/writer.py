@@ -88,7 +88,7 @@ def write(
     rooted: bool,
 ) -> None:
     """Write trees with their lengths, weights and rooting, and in NEXUS their `names`."""
-    trees, records = sample.trees, sample.records
+    trees, records = sample.packed, sample.records
     if not trees.forest.leaf_counts(trees.topologies).all():
         raise InputError("a tree has no leaves left, and cannot be written")
     has_root = (trees.roots & 1) | rooted

@@ -25,7 +25,7 @@ _BLUES = ListedColormap(matplotlib.colormaps["Blues"](np.linspace(0.5, 1, 64)))
 
 
 def _draw_cladogram(axes: Any, tree: TreeSet, *, mirrored: bool = False, **style: Any) -> Layout:
-    layout = Layout.of(nodes_of(tree.trees))
+    layout = Layout.of(nodes_of(tree.packed))
     layout.draw(axes, mirrored=mirrored, **style)
     axes.set_xlim(*(1.02 * min(layout.x[-1], -1), 0)[:: -1 if mirrored else 1])
     axes.set_axis_off()

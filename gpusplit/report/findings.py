@@ -271,7 +271,7 @@ def _cluster_groups(
 
 def _topologies(trees: TreeSet, rooted: bool) -> Array:
     """A number for each topology. The matrix's own tell trees apart by lengths, in some metrics."""
-    return (trees.trees.topologies.astype(np.int64) << 32) + trees.trees.roots * rooted
+    return (trees.packed.topologies.astype(np.int64) << 32) + trees.packed.roots * rooted
 
 
 def _reference(

@@ -226,7 +226,7 @@ class Watch:
 
     def _sample(self) -> Sample:
         read = trees_in(self._logs, self._branches)
-        trees = TreeSet(read.trees, read.records, read.run_info)
+        trees = TreeSet(read.packed, read.records, read.run_info)
         trees, more = self._adjust(trees) if self._adjust else (trees, {})
         return prepare_sample(trees, **self._keywords | more)
 

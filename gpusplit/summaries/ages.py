@@ -38,7 +38,7 @@ def ages(tree: Nodes, sample: TreeSet) -> Ages:
     require_memory(8 * n_nodes * len(sample), f"the ages of {n_nodes:,} nodes in every tree")
     table, sums = np.empty((n_nodes, len(sample))), np.zeros(n_nodes)
     tips, ancestors = np.empty(len(sample.taxa), np.int64), np.empty(n_nodes, np.int64)
-    for nodes in unfold(sample.trees):
+    for nodes in unfold(sample.packed):
         _common_ancestors(
             tree.postfix, tree.parents, nodes.postfix, nodes.parents, nodes.heights, nodes.ends,
             nodes.first, weights, tips, ancestors, table, sums,

@@ -75,18 +75,18 @@ class AnnotatedTree:
     @functools.cached_property
     def nodes(self) -> Nodes:
         """The nodes, with their `parents` and the `lengths` of the branches above them."""
-        return nodes_of(self.tree.trees)
+        return nodes_of(self.tree.packed)
 
     def clades(self) -> list[frozenset[str]]:
         """The taxa at or below each node."""
-        taxa = self.tree.trees.forest.taxa
+        taxa = self.tree.packed.forest.taxa
         masks = (bitsets.unpack(row, len(taxa)) for row in self.nodes.clades())
         return [frozenset(taxa[taxon] for taxon in mask.nonzero()[0]) for mask in masks]
 
     def to_newick(self, *, lengths: bool = True) -> str:
         """The tree as one Newick string, with the supports as labels of the inner nodes."""
         labels = self._labels(), None
-        return next(writer.newick(self.tree.trees, lengths=lengths, annotate=lambda _: labels))
+        return next(writer.newick(self.tree.packed, lengths=lengths, annotate=lambda _: labels))
 
     def write(self, path: str | os.PathLike[str] | IO[bytes], *, format: str | None = None) -> None:
         """Write NEXUS with TreeAnnotator's annotations, or Newick with supports as labels.
@@ -120,7 +120,7 @@ def write_together(
     if names:
         records = trees.records.copy()
         records["name"], records["run"] = names, 0
-        trees = TreeSet(trees.trees, records, trees.run_info[:1])
+        trees = TreeSet(trees.packed, records, trees.run_info[:1])
     if format is None:
         named = isinstance(path, str | os.PathLike)
         format = writer.format_of(Path(str(path))) if named else "newick"

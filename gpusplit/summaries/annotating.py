@@ -29,7 +29,7 @@ def annotated(
     tree = _over_taxa(tree, clades, method)
     if outgroup is not None:
         tree = _rooted_on(tree, outgroup)
-    nodes = nodes_of(tree.trees)
+    nodes = nodes_of(tree.packed)
     numbers = clades.find(nodes.clades())
     supports = np.where(numbers < 0, 0, clades.frequencies[numbers])
     supports[~has_support(nodes, rooted=clades.rooted)] = np.nan
@@ -76,7 +76,7 @@ def _over_taxa(tree: TreeSet, clades: Clades, name: str) -> TreeSet:
         tree.require_rooted()
     builder = Builder()
     builder.number(clades.taxa)
-    added = builder.copy(tree.trees.without_lengths())
+    added = builder.copy(tree.packed.without_lengths())
     unrooted = not (clades.rooted or tree.is_rooted[0])
     return TreeSet.of(Trees(builder.forest(), *added), name, unrooted=unrooted)
 
@@ -101,11 +101,11 @@ def _with_lengths(
     tree: TreeSet, nodes: Nodes, lengths: Array, height: float | None = None
 ) -> TreeSet:
     """The tree with a length above each node. By default, its furthest tip is at height 0."""
-    n_edges = int(tree.trees.edge_counts()[0])
+    n_edges = int(tree.packed.edge_counts()[0])
     values = np.zeros(n_edges + EXTRA_SLOTS)
     values[nodes.slots[:-1]] = lengths[:-1]
     root_edge = np.setdiff1d(np.arange(n_edges), nodes.slots)  # There is one, or none.
     values[root_edge] = values[n_edges + NEAR] + values[n_edges + FAR]
-    trees = tree.trees._replace(lengths=Lengths(values, np.zeros(1, np.int64)))
+    trees = tree.packed._replace(lengths=Lengths(values, np.zeros(1, np.int64)))
     values[n_edges + HEIGHT] = -nodes_of(trees).heights.min() if height is None else height
     return TreeSet(trees, tree.records, tree.run_info)

@@ -53,17 +53,17 @@ class Clades:
             sample.require_rooted()
         if len(sample.taxa) < 4 - rooted:
             raise InputError(f"{purpose} needs trees of at least {4 - rooted} leaves")
-        if len(sample.taxa) < len(sample.trees.forest.taxa):
-            sample = TreeSet(copied(sample.trees), sample.records, sample.run_info)
+        if len(sample.taxa) < len(sample.packed.forest.taxa):
+            sample = TreeSet(copied(sample.packed), sample.records, sample.run_info)
         self.sample, self.rooted, self.weights = sample, rooted, sample.weights
-        self.forest, self.taxa = sample.trees.forest, sample.taxa
-        self._all_row = int(self.forest.leaves[sample.trees.topologies[0]])
+        self.forest, self.taxa = sample.packed.forest, sample.taxa
+        self._all_row = int(self.forest.leaves[sample.packed.topologies[0]])
         self.top = len(self.taxa) + 2 * self._all_row
         self.count = len(self.taxa) + 2 * len(self.forest.bits)
 
     def batches(self) -> Iterator[tuple[Nodes, Array, slice]]:
         """Yield some trees' nodes, the int64 number of each node's clade, and the trees' places."""
-        trees, forest = self.sample.trees, self.forest
+        trees, forest = self.sample.packed, self.forest
         if not self.rooted:  # With every leaf on its far side, the root is next to the first taxon.
             trees = trees._replace(roots=np.full_like(trees.roots, 2 * self._all_row))
         for nodes in unfold(trees):

@@ -43,7 +43,7 @@ def _central_tree(
 ) -> TreeSet:
     """Of the least remote topologies, the closest to trees that are evenly spread by weight."""
     order = np.argsort(remoteness, kind="stable")
-    firsts = np.unique(sample.trees.topologies[order], return_index=True)[1]
+    firsts = np.unique(sample.packed.topologies[order], return_index=True)[1]
     candidates = sample[order[np.sort(firsts)[:_CANDIDATES]]]
     upto = np.cumsum(sample.weights)
     judges = sample[upto.searchsorted((np.arange(_JUDGES) + 0.5) / _JUDGES * upto[-1])]

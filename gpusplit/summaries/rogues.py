@@ -72,8 +72,8 @@ def rogues(trees: Any) -> Rogues:
     require_same_leaves(trees, "the search for rogue taxa")
     if not trees.weights.sum() > 0:
         raise InputError("the trees' weights are all 0")
-    _, first, which = np.unique(trees.trees.topologies, return_index=True, return_inverse=True)
-    distinct = trees.trees.take(first)
+    _, first, which = np.unique(trees.packed.topologies, return_index=True, return_inverse=True)
+    distinct = trees.packed.take(first)
     sample = Sample.of(distinct.forest, distinct.topologies, np.bincount(which, trees.weights))
     instability = instabilities(distinct, sample.shares)
 

@@ -19,8 +19,8 @@ def settle_roots(sample: TreeSet, rooted: bool | None) -> tuple[TreeSet, bool]:
     if sample.same_leaves and sample.has_lengths.all():
         records = sample.records.copy()
         records["unrooted"] = False
-        unmarked = TreeSet(copied(sample.trees), records, sample.run_info)
-        if ages(nodes_of(unmarked.trees, int(has_root.argmax())), unmarked).clocklike:
+        unmarked = TreeSet(copied(sample.packed), records, sample.run_info)
+        if ages(nodes_of(unmarked.packed, int(has_root.argmax())), unmarked).clocklike:
             if marked := int(sample.records["unrooted"].sum()):
                 log.info(f"{marked:,} trees are marked [&U], but are dated like the rooted others.")
             return unmarked, True

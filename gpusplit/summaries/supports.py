@@ -65,8 +65,8 @@ def support(
     if rooted:
         given.require_rooted()
         sample.require_rooted()
-    given = TreeSet(copied(given.trees), given.records, given.run_info)
-    nodes = nodes_of(given.trees)
+    given = TreeSet(copied(given.packed), given.records, given.run_info)
+    nodes = nodes_of(given.packed)
     if measure == "transfer":
         supports = _transfer(given, nodes, sample, threads)
     else:
@@ -101,7 +101,7 @@ def _tell_of_taxa(tree: TreeSet, sample: TreeSet, rooted: bool) -> None:
 
 def _concordance(nodes: Nodes, sample: TreeSet, rooted: bool, *, around: bool) -> Array:
     """For each node, the share of the trees that show its branch, among those that could."""
-    trees, _ = join(sample.trees, sample.trees, rooted=rooted)
+    trees, _ = join(sample.packed, sample.packed, rooted=rooted)
     clades = _over_taxa_of(trees, nodes)
     leaves = clades[-1] | bitsets.pack(np.array(trees.forest.taxa, object) == ROOT_LABEL)
     blocks = Blocks(trees, sample.weights, np.zeros(len(sample), np.int64))

@@ -53,10 +53,10 @@ def expectations(tree: TreeSet, trees: TreeSet, *, threads: int | None = None) -
     leaves = _numbers_in(trees, splits.taxa or ())
     if not total > 0:
         raise InputError("the trees' weights are all 0")
-    forest = trees.trees.forest
+    forest = trees.packed.forest
     sides = np.zeros((len(splits), len(forest.taxa)), bool)
     sides[:, leaves] = splits.to_bool()
-    topologies, which = np.unique(trees.trees.topologies, return_inverse=True)
+    topologies, which = np.unique(trees.packed.topologies, return_inverse=True)
     bits, weights = bitsets.pack(sides), np.bincount(which, trees.weights)
 
     def weighted_indices(left: int) -> Array:
@@ -78,5 +78,5 @@ def _numbers_in(trees: TreeSet, taxa: tuple[str, ...]) -> Array:
                 "transfer support needs the same leaves in the tree and the sample, and only the "
                 f"{'tree' if label in taxa else 'sample'} has {label!r}"
             )
-    numbers = {taxon_key(label): number for number, label in enumerate(trees.trees.forest.taxa)}
+    numbers = {taxon_key(label): number for number, label in enumerate(trees.packed.forest.taxa)}
     return np.array([numbers[taxon_key(label)] for label in taxa])
