@@ -24,13 +24,14 @@ _EXPORTS = {
         "BackendError", "GpusplitError", "GpusplitWarning", "InputError", "LimitError",
         "OutputError", "TreeFileError",
     ],
+    "reading": ["read_trees"],
     "report.watch": ["Watch"],
     "splits": ["Splits"],
     "summaries.annotated": ["AnnotatedTree"],
     "summaries.methods": ["summarize"],
     "summaries.rogues": ["Rogues", "rogues"],
     "summaries.supports": ["support"],
-    "treeset": ["TreeSet", "read_trees"],
+    "treeset": ["TreeSet"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 _MODULES = ["analysis", "info", "summaries"]
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from gpusplit.api.reducers import *  # noqa: F403
     from gpusplit.api.split_arrays import *  # noqa: F403
     from gpusplit.errors import *  # noqa: F403
+    from gpusplit.reading import read_trees  # noqa: F401
     from gpusplit.report.watch import Watch  # noqa: F401
     from gpusplit.splits import *  # noqa: F403
     from gpusplit.summaries import AnnotatedTree, summarize, support  # noqa: F401

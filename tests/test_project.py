@@ -12,7 +12,7 @@ from tests.support import ENVIRONMENT, ROOT
 
 LAYERS = [
     "errors", "arrays", "simulate", "limits", "jit", "info", "bitsets", "forest", "metrics",
-    "io", "splits", "treeset",
+    "io", "splits", "treeset", "reading",
     "backends", "engine", "api", "analysis", "summaries", "plots", "report", "cli", "__main__",
 ]  # fmt: skip
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpusplit.api.distance_matrix import DistanceMatrix
-from gpusplit.api.reducers import Medoid, medoid_of
 from gpusplit.arrays import Array
+from gpusplit.engine.means import Medoid, medoid_of
 
 
 def centrality(matrix: DistanceMatrix, groups: Array | None = None) -> Array:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from gpusplit.api.options import Options, prepare
-from gpusplit.api.reducers import mean_distances, means_from_sums
 from gpusplit.arrays import Array
 from gpusplit.backends.base import Place
 from gpusplit.engine import disk
 from gpusplit.engine.groups import group_weights
 from gpusplit.engine.histogram import HistogramReducer
+from gpusplit.engine.means import mean_distances, means_from_sums
 from gpusplit.engine.source import Together
 from gpusplit.engine.store import RowFunction, Store
 from gpusplit.engine.sums import SumReducer

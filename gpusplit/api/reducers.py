@@ -12,76 +12,22 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from gpusplit.api.neighbors import Neighbors
 from gpusplit.api.options import Options, prepare, read_for
 from gpusplit.arrays import Array
 from gpusplit.engine import centre, cutoffs, neighbors
 from gpusplit.engine.comparison import Comparison
-from gpusplit.engine.groups import MOST_WEIGHT, group_weights
+from gpusplit.engine.groups import group_weights
 from gpusplit.engine.histogram import HistogramReducer
+from gpusplit.engine.means import Medoid, mean_distances, medoid_of, whole_weights
 from gpusplit.engine.runner import Runner
 from gpusplit.engine.session import Session, masked_on_host
-from gpusplit.engine.source import Source
 from gpusplit.engine.sums import sum_powers
 from gpusplit.errors import InputError
 from gpusplit.metrics import get_metric
 from gpusplit.treeset import TreeSet
 
 _MOST_BINS = 1_000_000
-
-
-class Neighbors(NamedTuple):
-    """Each tree's neighbours, nearest first. Where it has too few, -1 and NaN fill the row."""
-
-    indices: Array
-    distances: Array
-    n_candidates: int
-    within_sample: bool
-
-    def to_graph(self, *, include_self: bool = True, symmetric: bool = False) -> Any:
-        """A SciPy CSR matrix of distances, as scikit-learn's ``metric="precomputed"`` takes it.
-
-        Zero distances are stored. Within one sample each tree is, as scikit-learn expects, its own
-        first neighbour, unless `include_self` is False.
-
-        With `symmetric`, it is the graph that HDBSCAN takes. Two trees are joined if either is a
-        neighbour of the other. A distance of 0 is stored as the least positive number, and parts
-        that no neighbours connect are joined by one edge, twice as long as the longest real one.
-        """
-        from scipy.sparse import csr_matrix
-
-        if symmetric:
-            if not self.within_sample:
-                raise InputError("a symmetric graph is for neighbours within one sample")
-            return _symmetric(self.to_graph(include_self=False))
-        indices, distances = self.with_self() if include_self and self.within_sample else self[:2]
-        found = indices >= 0
-        starts = np.append(0, np.cumsum(found.sum(axis=1)))
-        return csr_matrix(
-            (distances[found], indices[found], starts), (len(found), self.n_candidates)
-        )
-
-    def with_self(self) -> tuple[Array, Array]:
-        """Indices and distances with each tree first, as UMAP's ``precomputed_knn`` takes them."""
-        if not self.within_sample:
-            raise InputError(
-                "with_self() is for neighbours within one sample; these are among other trees, so "
-                "use .indices and .distances"
-            )
-        own = np.arange(len(self.indices))[:, None]
-        return np.hstack((own, self.indices)), np.hstack((0.0 * own, self.distances))
-
-
-def _symmetric(graph: Any) -> Any:
-    """SciPy's spanning trees take a 0 for no edge, and HDBSCAN refuses a graph that is in parts."""
-    from scipy.sparse import csr_matrix
-    from scipy.sparse.csgraph import connected_components
-
-    graph.data = np.maximum(graph.data, np.finfo(float).tiny)
-    first = np.unique(connected_components(graph, directed=False)[1], return_index=True)[1]
-    longest = graph.data.max(initial=0)
-    length = 2 * longest if longest > np.finfo(float).tiny else 1.0
-    graph += csr_matrix((np.full(len(first) - 1, length), (first[:-1], first[1:])), graph.shape)
-    return graph.maximum(graph.T)
 
 
 class Pairs(NamedTuple):
@@ -98,17 +44,6 @@ class Sums(NamedTuple):
     sums: Array
     squares: Array
     counts: Array
-
-
-class Medoid(NamedTuple):
-    """The most central tree: its index, and the weighted sum and mean of its distances.
-
-    They are over all the trees that it has a distance to, itself included.
-    """
-
-    place: int
-    total: float
-    mean: float
 
 
 class Histogram(NamedTuple):
@@ -303,42 +238,6 @@ def distance_sums(
     return Sums(sums, squares, counts.astype(np.int64))
 
 
-def means_from_sums(sums: Array, mass: Array) -> Array:
-    """Topologies x groups: sums over the weight that went into them.
-
-    It is NaN for a tree that can be compared with under half as much weight as some other can.
-    """
-    return sums / np.where((2 * mass >= mass.max(axis=0)) & (mass > 0), mass, np.nan)
-
-
-def _whole_weights(comparison: Comparison, weights: Array, groups: Array) -> Array:
-    """`group_weights` of the columns, for trees whose weights need not be whole numbers."""
-    if not weights.sum() > 0:
-        raise InputError("the trees' weights are all 0")
-    scale = 1 if (weights == 1).all() else MOST_WEIGHT / 2 / weights.sum()
-    return group_weights(comparison.columns, groups, np.rint(weights * scale))
-
-
-def mean_distances(source: Source, weights: Array, groups: Array) -> tuple[Array, Array]:
-    """Trees x groups: the weighted mean distance to the group's trees, the tree itself included.
-
-    Also, in the same shape, the share of the sample's weight that each mean is over.
-    """
-    comparison = source.comparison
-    counts = _whole_weights(comparison, weights, groups)
-    has_nan = comparison.job.fewest < 4
-    sums, *defined = sum_powers(source, counts, (1, 0) if has_nan else (1,))
-    mass = defined[0] if has_nan else np.broadcast_to(counts.sum(axis=1), sums.shape)
-    topology = comparison.rows.topology
-    return means_from_sums(sums, mass)[topology], mass[topology] / counts.sum()
-
-
-def medoid_of(means: Array, weights: Array, *, similarity: bool = False) -> Medoid:
-    """The tree with the best of `mean_distances`."""
-    place = int(np.nanargmax(means) if similarity else np.nanargmin(means))
-    return Medoid(place, float(means[place] * weights.sum()), float(means[place]))
-
-
 def medoid(trees: Any, metric: str = "cid", **options: Unpack[Options]) -> Medoid:
     """The tree with the least mean distance to the sample, in which ``[&W]`` weights count.
 
@@ -374,7 +273,7 @@ def medoid(trees: Any, metric: str = "cid", **options: Unpack[Options]) -> Medoi
     comparison, runner, _ = _prepare(trees, None, metric, options)
     similarity, one_group = comparison.job.metric.similarity, np.zeros(len(trees), int)
     if cutoffs.can_skip(comparison, runner):
-        counts = _whole_weights(comparison, trees.weights, one_group)
+        counts = whole_weights(comparison, trees.weights, one_group)
         sums = centre.central_sums(comparison, runner, counts)[comparison.rows.topology]
         return medoid_of(sums / counts.sum(), trees.weights, similarity=similarity)
     with runner.open(comparison) as session:

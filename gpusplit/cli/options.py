@@ -124,7 +124,7 @@ class Taxa:
 
     def read_files(self, files: list[str], *, lengths: bool = False, **thinning: Any) -> "TreeSet":
         """Trees with their weak branches collapsed. `thinning` is as `read_trees` takes it."""
-        from gpusplit.treeset import read_trees
+        from gpusplit.reading import read_trees
 
         return read_trees(files, **self.branches(lengths), **thinning)
 

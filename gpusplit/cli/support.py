@@ -30,8 +30,8 @@ def support(
     sample only. --outgroup roots the given tree, and with --rooted the sample too.
     """
     from gpusplit.limits import thread_count
+    from gpusplit.reading import read_trees
     from gpusplit.summaries import supports
-    from gpusplit.treeset import read_trees
 
     supports.check_measure(measure, rooted=rooted)
     threads = thread_count(threads)

@@ -13,8 +13,8 @@ from gpusplit.analysis.sample import AfterBurnin, Sample, matrix_options, prepar
 from gpusplit.api.distance_matrix import DistanceMatrix, distance_matrix
 from gpusplit.api.matrices import cdist
 from gpusplit.api.options import Options
-from gpusplit.api.reducers import Medoid, medoid_of
 from gpusplit.arrays import Array
+from gpusplit.engine.means import Medoid, medoid_of
 from gpusplit.errors import InputError
 from gpusplit.forest import taxon_key
 from gpusplit.io.burnin import Burnin
