@@ -1,4 +1,4 @@
-"""Numba's options, set in one place, and the few machine operations that it lacks.
+"""The decorators of compiled code, and the few machine operations that Numba lacks.
 
 Compiled code allocates nothing: callers pass in every array. It therefore needs no reference
 counting, and raw pointers into those arrays stay valid for the whole call.
@@ -10,18 +10,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import compiler, types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core import types
+from numba.extending import intrinsic, overload
 
-from gpusplit.errors import log
+from gpusplit.compiler import c_function, entry_point, register_helper
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SIGNS_OF_CODE = b"@jit", b"@helper", b"@inline", b"@intrinsic", b"@register", b"lower_builtin"
 
 
 @functools.cache
@@ -30,23 +28,9 @@ def source_hash() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         text = path.read_bytes()
-        if any(
-            mark in text for mark in (b"@jit", b"@helper", b"@inline", b"@intrinsic", b"@register")
-        ):
+        if any(sign in text for sign in _SIGNS_OF_CODE):
             digest.update(text)
     return digest.hexdigest()[:12]
-
-
-class _Announcing(compiler.Compiler):
-    """Numba's own compiler, which says why the first run waits. Only our functions use it."""
-
-    said = False
-
-    def define_pipelines(self) -> Any:
-        if not _Announcing.said:
-            _Announcing.said = True
-            log.info("compiling for this processor; later runs load the result from a cache")
-        return super().define_pipelines()
 
 
 def cached(decorator: Callable[..., Any], function: Callable[..., Any], tag: str = "") -> Any:
@@ -57,31 +41,31 @@ def cached(decorator: Callable[..., Any], function: Callable[..., Any], tag: str
     """
     function.__qualname__ = f"{function.__name__}{tag}_{source_hash()}"
     try:
-        return decorator(cache=True)(function)
+        return decorator(function, cache=True)
     except RuntimeError:  # Numba found no folder that it can write to.
-        return decorator(cache=False)(function)
+        return decorator(function, cache=False)
 
 
 def jit(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL."""
-    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _Announcing}
-    return cached(functools.partial(numba.njit, **options, **_OPTIONS), function)
+    return cached(entry_point, function)
 
 
 def helper(function: F) -> F:
     """Compile a function that compiled code calls."""
-    return register_jitable(**_OPTIONS, **_NO_WRAPPERS)(function)
+    register_helper(function, always_inline=False)
+    return function
 
 
 def inline(function: F) -> F:
     """Like `helper`, for a small function in a hot loop."""
-    return register_jitable(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function)
+    register_helper(function, always_inline=True)
+    return function
 
 
 def callback(function: Callable[..., Any], signature: Any, tag: str) -> Any:
     """Compile a function that compiled code calls through its address."""
-    decorator = functools.partial(numba.cfunc, signature, pipeline_class=_Announcing, **_OPTIONS)
-    return cached(decorator, function, tag)
+    return cached(functools.partial(c_function, signature=signature), function, tag)
 
 
 @intrinsic

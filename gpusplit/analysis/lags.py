@@ -8,12 +8,12 @@ import functools
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from gpusplit.arrays import Array
 from gpusplit.backends.base import HOST, Place
+from gpusplit.compiler import entry_point
 from gpusplit.jit import cached, jit, pointer, shift
 
 #: Lags are taken 4 x 3 at a time, over as much of a row as stays in the fastest cache.
@@ -23,8 +23,7 @@ _ANY_ORDER = {"reassoc", "contract"}
 
 def _jit_in_any_order(function: Any) -> Any:
     """Like `jit`, but floats may be summed in any order, which vector instructions need."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _ANY_ORDER}
-    return cached(functools.partial(numba.njit, **options), function)
+    return cached(functools.partial(entry_point, fastmath=_ANY_ORDER), function)
 
 
 def lag_sums(distances: Any, rows: Array, trees: Array, place: Place) -> tuple[Array, Array, Array]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpusplit.jit import inline, pointer
 
@@ -250,11 +250,15 @@ def _low_half(builder: Any, vector: Any) -> Any:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    def typer(a: Any, b: Any) -> Any:
+        return a if isinstance(a, _Vector) else None
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def implement(a, b):  # type: ignore[no-untyped-def]
-        return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) else None
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        right = _broadcast(context, builder, args[1], signature.args[1], signature.args[0])
+        return getattr(builder, instruction)(args[0], right)
+
+    type_callable(symbol)(lambda context: typer)
+    lower_builtin(symbol, _Vector, types.Any)(emit)
 
 
 minimum = _lanewise(lambda builder, a, b: _call(builder, "smin", a, b))

@@ -38,7 +38,7 @@ def _raw_kernel(program: str, name: str, device: int) -> Any:
 @functools.cache
 def _numba_kernel(function: Callable[..., None]) -> Any:
     warnings.filterwarnings("ignore", "(?s).*Grid size .* will likely result in GPU under-util")
-    return cached(lambda cache: cuda.jit(cache=cache), function)
+    return cached(cuda.jit, function)
 
 
 class Device:
