@@ -92,3 +92,34 @@ def test_real_pairs_are_certified(metric, monkeypatch):
         same_bits(gs.pdist(trees, metric, backend="cpu"), gs.pdist(trees, metric, backend="numpy"))
     solved, widened = sum(space.counts for space in spaces)
     assert solved > 200 and widened <= solved // 50
+
+
+@pytest.mark.parametrize("size", [14, 33, 64, 129, 300])
+@pytest.mark.parametrize("levels", [2, 3, 7, 40])
+def test_scores_of_a_large_grain_tie_often_and_need_no_certificate(size, levels):
+    rng = np.random.default_rng(size * levels)
+    for share in (0.05, 0.5, 1):
+        scores = rng.integers(0, levels, (size, size)) * (rng.random((size, size)) < share)
+        assert not solve(scores << 40, rng)
+
+
+def test_a_large_matching_whose_scores_are_all_zero():
+    """Each tree resolves only leaves that the other does not, so no two splits score under msd."""
+    leaves = [f"t{leaf}" for leaf in range(600)]
+    cherries = [f"({a},{b})" for a, b in zip(leaves[::2], leaves[1::2], strict=True)]
+    trees = [
+        f"({','.join(cherries[:150] + leaves[300:])});",
+        f"({','.join(leaves[:300] + cherries[150:])});",
+        f"({','.join(leaves)});",
+    ]
+    assert gs.pdist(trees, "msd", backend="cpu").tolist() == [600, 300, 300]
+
+
+def test_a_refused_matching_goes_on_from_the_certificates_raises():
+    """A long chain of near ties raises prices further than the certificate can vouch for."""
+    rng, size = np.random.default_rng(0), 200
+    rows = np.arange(size)
+    scores = rng.integers(0, 2**40, (size, size))
+    scores[rows, rows] = 2**47
+    scores[rows[:-1], rows[1:]] = 2**47 + 2**28
+    assert solve(scores, rng)

@@ -162,8 +162,12 @@ def _total(problem: Problem) -> int:
 def _solve_wide(
     solved: Problem, exact: ExactScores, drop: int, scores: Pointer, room: Pointer, stop: Pointer
 ) -> int:
-    """Go on in 64 bits from a problem that was solved in 32, and put its owners right."""
+    """Go on in 64 bits from a problem that the certificate refused, and put its owners right.
+
+    With the certificate's raises, most rows already hold their cheapest column.
+    """
     stride, low = solved.stride, solved.low
+    raises, room = room, shift(room, stride)
     for i in each(solved.n_rows):
         for j in each(stride):
             scores[i * stride + j] = exact_score(exact, i, j) << low
@@ -172,7 +176,8 @@ def _solve_wide(
     paths.reset(problem)
     if solved.n_rows == solved.n_columns:
         for j in each(solved.n_columns):
-            prices[j] += (solved.prices[j] & -(1 << low)) << drop << low
+            price = (solved.prices[j] & -(1 << low)) << drop
+            prices[j] += price + min(raises[j], price >> 4) << low
             owners[j] = solved.owners[j]
     paths.match_rows(problem, stop)
     for j in each(solved.n_columns):
@@ -196,7 +201,7 @@ def _solve(
         drop = _sharpen(problem, drop)
     paths.reset(problem)
     if problem.n_rows == problem.n_columns and problem.n_rows >= auction.SMALLEST:
-        auction.guess_prices(problem)
+        auction.guess_prices(problem, grain >> drop)
     paths.match_rows(problem, stop)
     counts[SOLVED] += 1
     if grain >> problem.low >> drop or stop[0]:

@@ -27,6 +27,7 @@ _BATCH = 8
 _SAMPLE_SPACING = 24  # Four rows in so many give the typical top score.
 _FIRST_RISE = 32  # A bid beats the runner-up by this fraction of a typical row's top score,
 _RISE_SHRINKS = 6  # and by this many times less in each later phase.
+_COARSE_RISE = 10  # This stands for `_FIRST_RISE` where scores have a large grain.
 _LEFT_FREE = 128  # A phase ends when only this fraction of the rows is free,
 _BIDS_PER_ROW = 8  # or after this many bids for each row.
 _MOST_PHASES = 5
@@ -51,8 +52,12 @@ def _two_cheapest(problem: Problem, rows: tuple[Any, Any, Any, Any]) -> tuple[An
 
 
 @inline
-def guess_prices(problem: Problem) -> None:
-    """Give each column of a problem in 32 bits, just `reset`, a price and a likely row or -1."""
+def guess_prices(problem: Problem, grain: int) -> None:
+    """Give each column of a problem in 32 bits, just `reset`, a price and a likely row or -1.
+
+    Scores that are all multiples of a large `grain` often tie. Their bids rise faster, and their
+    prices are rounded to the grain, so that the ties remain and give a row more tight edges.
+    """
     scores, k, stride = problem.scores, problem.n_rows, problem.stride
     prices, owners, limit = problem.prices, problem.owners, score_limit(scores)
     index, ring = (1 << problem.low) - 1, (1 << (problem.low - 1)) - 1
@@ -64,7 +69,7 @@ def guess_prices(problem: Problem) -> None:
         for row in range(4):
             tops += 2 * limit - (keys[row] & ~index)
         sampled += 4
-    step = tops // (sampled * _FIRST_RISE)
+    step = tops // (sampled * (_COARSE_RISE if grain > index else _FIRST_RISE))
 
     for _ in range(min(max(bit_length(k) - 6, 1), _MOST_PHASES)):
         for i in vectors(stride):
@@ -92,3 +97,6 @@ def guess_prices(problem: Problem) -> None:
                 tail += loser >= 0
             head += batch
         step //= _RISE_SHRINKS
+    grain = min(grain, limit // 2)  # Where all the scores are 0, it may be any size.
+    for j in vectors(stride if grain > 2 * index else 0):
+        store(prices, j, load(prices, j) + grain // 2 & (-grain | index))

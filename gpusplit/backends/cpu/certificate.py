@@ -24,6 +24,7 @@ from gpusplit.jit import as_int32, helper, inline, shift
 
 #: Setting edges aside takes at most this many rounds. Each may hide a raise of one unit.
 _MOST_ROUNDS = 8
+#: There may be so many passes, and one more for every four rows.
 _MOST_PASSES, _PASSES_BETWEEN_CYCLES = 256, 4
 #: More nearly tight edges than this for each column are not worth checking.
 _EDGES_PER_COLUMN = 24
@@ -119,7 +120,7 @@ def certify(problem: Problem, exact: ExactScores, drop: int, room: Pointer) -> i
     """The best exact total of a solved problem, or -1 if it cannot be proved.
 
     The problem's scores are the exact ones shifted right by `drop`, less their low bits. Its
-    owners may change.
+    owners may change. After a refusal, `room` starts with each column's raise so far.
     """
     k, stride, owners, prices = problem.n_rows, problem.stride, problem.owners, problem.prices
     most, unit, square = _EDGES_PER_COLUMN * stride, 1 << problem.low, k == problem.n_columns
@@ -140,8 +141,12 @@ def certify(problem: Problem, exact: ExactScores, drop: int, room: Pointer) -> i
             columns[i], worths[i] = j, score & (unit << drop) - 1
             total += score
     rivals = list_edges(problem, marks, kept, shift(rows, k), shift(columns, k), most - k, pending)
-    if rivals <= 0:
-        return total if rivals == 0 else -1
+    if rivals == 0:
+        return total
+    for j in vectors(stride):
+        store(raises, j, splat(raises, 0))
+    if rivals < 0:
+        return -1
     for edge in steps(k, k + rivals, 1):
         i, j = rows[edge], columns[edge]
         level = (prices[j] & -unit) - limits[columns[i]] + NEAR * unit
@@ -149,12 +154,11 @@ def certify(problem: Problem, exact: ExactScores, drop: int, room: Pointer) -> i
     edges = _Edges(rows, columns, worths, k, k + rivals)
 
     for j in vectors(stride):
-        store(raises, j, splat(raises, 0))
         store(causes, j, splat(causes, -1))
     passes = 0
     while _raise_prices(edges, raises, causes):
         passes += 1
-        if passes == _MOST_PASSES:
+        if passes == _MOST_PASSES + k // 4:
             return -1
         if passes % _PASSES_BETWEEN_CYCLES == 0:
             total += _cancel_cycles(edges, problem, causes, spare)
