@@ -11,8 +11,8 @@ import gpusplit
 from tests.support import ENVIRONMENT, ROOT
 
 LAYERS = [
-    "errors", "arrays", "simulate", "limits", "compiler", "jit", "info", "bitsets", "forest",
-    "metrics", "io", "splits", "treeset", "reading",
+    "errors", "arrays", "simulate", "limits", "compiler", "jit", "loops", "info", "bitsets",
+    "forest", "metrics", "io", "splits", "treeset", "reading",
     "backends", "engine", "api", "analysis", "summaries", "plots", "report", "cli", "__main__",
 ]  # fmt: skip
 

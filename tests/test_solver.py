@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import gpusplit as gs
-from gpusplit.backends.cpu import assign, pairs
+from gpusplit.backends.cpu import assign, matching, pairs
 from gpusplit.backends.cpu.simd import padded
 from gpusplit.simulate import random_trees
 from tests.support import EXAMPLES, same_bits
@@ -75,7 +75,8 @@ def test_star_trees_write_nothing_outside_their_arrays(metric, monkeypatch):
         whole.append(np.full(size + 128, -7, dtype))
         return whole[-1][64:-64]
 
-    monkeypatch.setattr(assign, "aligned", fenced)
+    for module in (assign, matching):
+        monkeypatch.setattr(module, "aligned", fenced)
     star, resolved = "(a,b,c,d,e,f);", "((a,b),(c,d),(e,f));"
     for trees in ([star, resolved], [resolved, star], [star, resolved, "((a,c),b,d,e,f);"]):
         same_bits(gs.pdist(trees, metric, backend="cpu"), gs.pdist(trees, metric, backend="numpy"))

@@ -105,14 +105,14 @@ def _renumber(
             uses[2 * split + (tree >= n_rows)] += 1
             total += weights[split]
         local.starts[tree + 1], local.totals[tree] = filled, total
-    common, kept, start = 0, 0, 0
-    for tree in range(len(trees) if pairs_off else 0):
-        common = 0
+    common, kept, start, n_trees = 0, 0, 0, len(trees)
+    if not pairs_off:
+        return count, common
+    for split in range(count):
+        common += weights[split] * (uses[2 * split] + uses[2 * split + 1] == n_trees)
+    for tree in range(n_trees):
         for place in range(start, local.starts[tree + 1]):
-            split = members[place]
-            everywhere = uses[2 * split] + uses[2 * split + 1] == len(trees)
-            members[kept] = split
-            kept += not everywhere
-            common += everywhere * weights[split]
+            members[kept] = split = members[place]
+            kept += uses[2 * split] + uses[2 * split + 1] != n_trees
         start, local.starts[tree + 1] = local.starts[tree + 1], kept
     return count, common

@@ -7,6 +7,7 @@ import numpy as np
 from gpusplit.arrays import Array
 from gpusplit.bitsets import intern_row
 from gpusplit.jit import bit, helper, inline, jit, mix, pointer, shift
+from gpusplit.loops import each
 
 ROWS, TOPOLOGIES, SERIAL = range(3)
 DONE, NEEDS_ROOM = -1, -2
@@ -133,7 +134,7 @@ def add_trees(
             return tree, NEEDS_ROOM
 
         spare = shift(bits, tables.used[ROWS] * width)
-        for word in range(width):
+        for word in each(width):
             spare[word] = 0
         n_leaves, first = 0, 64 * width - 1
         for place in range(ends[tree], ends[tree + 1]):
@@ -154,10 +155,10 @@ def add_trees(
                 depth += 1
                 continue
             spare = shift(bits, tables.used[ROWS] * width)
-            for word in range(width):
+            for word in each(width):
                 spare[word] = 0
             size, children = 0, 0
-            for _ in range(-ops[place]):
+            for _ in each(-ops[place]):
                 depth -= 1
                 item = items[depth]
                 children += item != _EMPTY
@@ -167,7 +168,7 @@ def add_trees(
                 elif item > 0:
                     held -= 1
                     size += item
-                    for word in range(width):
+                    for word in each(width):
                         spare[word] |= pending[held * width + word]
             if children < 2:  # The one child, if any, stands for the node.
                 item = _EMPTY
@@ -180,7 +181,7 @@ def add_trees(
             items[depth] = size
             depth += 1
             flip = spare[first >> 6] & bit(first) != 0
-            for word in range(width):
+            for word in each(width):
                 pending[held * width + word] = spare[word]
                 if flip:
                     spare[word] ^= everyone[word]
@@ -198,7 +199,7 @@ def add_trees(
                     node_rows[place] = row
         if root < 0:  # The first leaf is a child of the root.
             spare = shift(bits, tables.used[ROWS] * width)
-            for word in range(width):
+            for word in each(width):
                 spare[word] = everyone[word]
             spare[first >> 6] &= ~bit(first)
             root = _keep_row(tables)

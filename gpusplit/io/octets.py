@@ -1,4 +1,4 @@
-"""Compiled searches that take eight bytes of text at a time, as one little-endian word."""
+"""Compiled searches that take many bytes of text at a time, as a little-endian word or a vector."""
 
 from typing import Any
 
@@ -14,13 +14,23 @@ _ONES = 0x0101010101010101
 _LOW_BITS, _HIGH_BITS = np.uint64(_ONES), np.uint64(0x80 * _ONES)
 _ZEROS, _PAST_NINE = np.uint64(ord("0") * _ONES), np.uint64((0x80 - 10) * _ONES)
 _OPENINGS, _CLOSINGS = np.uint64(ord("[") * _ONES), np.uint64(ord("]") * _ONES)
+#: The bytes that end an unquoted label, besides white space and control characters.
+PUNCTUATION = b"()[],:;"
+#: `copy_label` reads and writes this many bytes.
+LABEL_STEP = 16
+
+
+def _address(context: Any, builder: Any, kind: Any, args: Any, target: Any) -> Any:
+    """A pointer to `target`, from the two `args`: an array of bytes, and a place in it."""
+    array, place = args
+    byte = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
+    return builder.bitcast(byte, target.as_pointer())
 
 
 @intrinsic
 def _load(typing: Any, text: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        byte = builder.gep(context.make_array(text)(context, builder, args[0]).data, [args[1]])
-        return builder.load(builder.bitcast(byte, ir.IntType(64).as_pointer()), align=1)
+        return builder.load(_address(context, builder, text, args, ir.IntType(64)), align=1)
 
     return types.uint64(text, types.int64), emit
 
@@ -29,6 +39,23 @@ def _load(typing: Any, text: Any, place: Any) -> Any:
 def _zero_bytes(word: Any) -> Any:
     """The high bit of the first zero byte, and perhaps of later bytes."""
     return (word - _LOW_BITS) & ~word & _HIGH_BITS
+
+
+@intrinsic
+def copy_label(typing: Any, text: Any, place: Any, pool: Any, filled: Any) -> Any:
+    """Copy `LABEL_STEP` bytes to a pool. Returns how many come before the end of a label."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), LABEL_STEP)
+        chars = builder.load(_address(context, builder, text, args[:2], vector), align=1)
+        builder.store(chars, _address(context, builder, pool, args[2:], vector), align=1)
+        ends = builder.icmp_unsigned("<=", chars, vector(ord(" ")))
+        for mark in PUNCTUATION:
+            ends = builder.or_(ends, builder.icmp_unsigned("==", chars, vector(mark)))
+        first = builder.cttz(builder.bitcast(ends, ir.IntType(LABEL_STEP)), ir.IntType(1)(0))
+        return builder.zext(first, ir.IntType(64))
+
+    return types.int64(text, types.int64, pool, types.int64), emit
 
 
 @inline

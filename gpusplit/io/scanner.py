@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusplit.arrays import Array
-from gpusplit.io.octets import past_digits, to_bracket
-from gpusplit.jit import helper, inline, jit
+from gpusplit.io.octets import LABEL_STEP, PUNCTUATION, copy_label, past_digits, to_bracket
+from gpusplit.jit import helper, inline, jit, pointer, shift
+from gpusplit.loops import each
 
 NEWICK, TABLE, NEXUS_TREES, NEXUS_OTHER = range(4)
 
@@ -45,7 +46,7 @@ _EOF = 256
 _WORD, _NUMBER, _DIGIT, _BLANK, _BREAK = 1, 2, 4, 8, 16
 _KINDS = np.zeros(257, np.uint8)
 _KINDS[33:256] = _WORD
-_KINDS[list(b"()[],:;")] = 0
+_KINDS[list(PUNCTUATION)] = 0
 _KINDS[list(b"0123456789+-.eEdD")] |= _NUMBER
 _KINDS[list(b"0123456789")] |= _DIGIT
 _KINDS[list(b" \t\v\f")] = _BLANK
@@ -170,18 +171,18 @@ def count_lines(text: Array, start: int, end: int) -> int:
 
 
 @inline
-def _append(pool: Array, filled: int, digest: int, char: int) -> tuple[int, int]:
+def _append(pool: Array, filled: int, char: int) -> int:
     pool[np.uint64(min(filled, len(pool) - 1))] = char
-    return filled + 1, digest * 131 + char
+    return filled + 1
 
 
 @inline
-def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int, int, int, bool]:
+def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int, int, bool]:
     """Copy a label to the pool, as far as it fits, and pass the gap after it.
 
-    Returns the new place, the pool's new fill, a hash, and whether unquoted words were joined.
+    Returns the new place, the pool's new fill, and whether unquoted words were joined.
     """
-    quote, digest, spaced = _at(text, place), 0, False
+    quote, spaced = _at(text, place), False
     if quote in (_QUOTE, _DOUBLE_QUOTE):
         while place < len(text):
             place += 1
@@ -189,40 +190,43 @@ def _read_label(text: Array, place: int, pool: Array, filled: int) -> tuple[int,
                 place += 1
                 if _at(text, place) != quote:
                     break
-            filled, digest = _append(pool, filled, digest, _at(text, place))
-        return _skip_gap(text, place), filled, digest, spaced
+            filled = _append(pool, filled, _at(text, place))
+        return _skip_gap(text, place), filled, spaced
     while True:
         while _kind(text, place) & _WORD:
-            filled, digest = _append(pool, filled, digest, _at(text, place))
-            place += 1
+            if place + LABEL_STEP <= len(text) and filled + LABEL_STEP <= len(pool):
+                count = copy_label(text, place, pool, filled)
+                place, filled = place + count, filled + count
+            else:
+                place, filled = place + 1, _append(pool, filled, _at(text, place))
         if _at(text, place) == _BRACKET:
             place = _skip_comment(text, place)
         elif _at(text, place) == _SPACE and _kind(text, _skip(text, place, _BLANK)) & _WORD:
             place, spaced = _skip(text, place, _BLANK), True
-            filled, digest = _append(pool, filled, digest, _SPACE)
+            filled = _append(pool, filled, _SPACE)
         else:
-            return _skip_gap(text, place), filled, digest, spaced
+            return _skip_gap(text, place), filled, spaced
 
 
 @inline
-def _intern_label(labels: Labels, end: int, digest: int) -> int:
+def _intern_label(labels: Labels, end: int) -> int:
     """The number of the label just copied to the pool, or -1 if the table is full."""
     words, bounds, slots, count = labels.words, labels.bounds, labels.slots, labels.used[0]
     start = bounds[count, 0]
     if end + 8 >= len(labels.pool) or count == len(bounds) - 1:
         return -1
-    slot = (digest * 0x2545F4914F6CDD1D >> 32) & (len(slots) - 1)
+    own, n_words = shift(pointer(words), start >> 3), (end - start + 7) >> 3
+    own[n_words - 1] &= ~(-1 << 8 * ((end - 1) & 7) << 8)  # Zeros fill the last word.
+    digest = 0
+    for word in each(n_words):
+        digest = (digest ^ own[word] ^ own[word] >> 32) * 0x2545F4914F6CDD1D
+    slot = (digest >> 32) & (len(slots) - 1)
     while slots[slot]:
         number = slots[slot] - 1
-        other, left = bounds[number, 0], end - start
-        if bounds[number, 1] - other == left:
-            word, differ = 0, 0
-            while left > 0 and not differ:
-                differ = (
-                    words[np.uint64((start >> 3) + word)] ^ words[np.uint64((other >> 3) + word)]
-                )
-                differ <<= 8 * max(8 - left, 0)  # The bytes past the label's end do not count.
-                word, left = word + 1, left - 8
+        if bounds[number, 1] - bounds[number, 0] == end - start:
+            other, differ = shift(pointer(words), bounds[number, 0] >> 3), 0
+            for word in each(n_words):
+                differ |= own[word] ^ other[word]
             if not differ:
                 return number
         slot = (slot + 1) & (len(slots) - 1)
@@ -273,7 +277,7 @@ def _scan_tree(
         while True:
             # Each pass reads the label and length of a tip, or of a node that has just closed.
             begun, entry = place, labels.bounds[labels.used[0], 0]
-            place, end, digest, spaced = _read_label(text, place, labels.pool, entry + 1)
+            place, end, spaced = _read_label(text, place, labels.pool, entry + 1)
             if is_tip:
                 if end == entry + 1:
                     return _UNCLOSED if _at(text, place) == _SEMICOLON else _NO_LABEL, place, 0
@@ -282,7 +286,7 @@ def _scan_tree(
                 return _DECIMAL_COMMA, begun, 0
             if is_tip or (children == 1 and end > entry + 1):
                 labels.pool[entry] = TIP if is_tip else ANCESTOR
-                number = _intern_label(labels, end, digest)
+                number = _intern_label(labels, end)
                 if number < 0:
                     return FULL, begun, 0
                 length = NOWHERE if is_tip else ZERO_LENGTH

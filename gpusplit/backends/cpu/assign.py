@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusplit.arrays import Array, Pointer
+from gpusplit.arrays import Array, Pointer, aligned
 from gpusplit.backends.cpu import auction, certificate, paths
 from gpusplit.backends.cpu.certificate import ExactScores, exact_score
-from gpusplit.backends.cpu.loops import each, select, steps, vectors
 from gpusplit.backends.cpu.paths import VECTORS, Problem
 from gpusplit.backends.cpu.simd import (
     LANES,
@@ -23,8 +22,10 @@ from gpusplit.backends.cpu.simd import (
     padded,
     splat,
     store,
+    vectors,
 )
 from gpusplit.jit import as_int32, bit_length, helper, inline, pointer, shift
+from gpusplit.loops import each, select, steps
 
 _NARROW_BITS = 28
 #: A larger matching has so few bits for its scores that it pays to use those that are zero on top.
@@ -62,12 +63,6 @@ def workspace(n_rows: int, n_columns: int, stop: Array) -> Workspace:
     room = first_vector + VECTORS * long // 2
     memory = aligned(room + certificate.room_for(long))
     return Workspace(memory, first_vector, room, np.zeros(2, np.int64), stop)
-
-
-def aligned(size: int, dtype: type = np.int64) -> Array:
-    """An empty array that starts on a cache line."""
-    memory: Array = np.empty(size + 2 * LANES, dtype)
-    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
 
 
 @inline

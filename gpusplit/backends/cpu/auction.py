@@ -7,7 +7,6 @@ The guess changes only the speed, never the result.
 
 from typing import Any
 
-from gpusplit.backends.cpu.loops import each, select, steps, vectors
 from gpusplit.backends.cpu.paths import Problem, score_limit, store_cheapest
 from gpusplit.backends.cpu.simd import (
     LANES,
@@ -18,8 +17,10 @@ from gpusplit.backends.cpu.simd import (
     splat,
     store,
     two_least,
+    vectors,
 )
 from gpusplit.jit import bit_length, inline, shift
+from gpusplit.loops import each, select, steps
 
 #: A smaller matching is quicker without an auction.
 SMALLEST = 14

@@ -13,14 +13,15 @@ that was left out, the certificate refuses.
 from typing import NamedTuple
 
 from gpusplit.arrays import Pointer
-from gpusplit.backends.cpu.loops import each, select, steps, vectors
 from gpusplit.backends.cpu.near_edges import NEAR, list_edges, mark_suitors, peel
 from gpusplit.backends.cpu.paths import Problem
 from gpusplit.backends.cpu.simd import (
     splat,
     store,
+    vectors,
 )
 from gpusplit.jit import as_int32, helper, inline, shift
+from gpusplit.loops import each, select, steps
 
 #: Setting edges aside takes at most this many rounds. Each may hide a raise of one unit.
 _MOST_ROUNDS = 8

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from gpusplit import bitsets
-from gpusplit.arrays import Array, Pointer
+from gpusplit.arrays import Array, Pointer, aligned
 from gpusplit.backends.ancestry import ancestry
 from gpusplit.backends.base import Job
 from gpusplit.backends.cpu.pruning import IN_FIRST, Pruning, prune
@@ -51,7 +51,7 @@ class DenseRoutine(CpuRoutine[DenseMetric]):
             return super().tile(rows, columns, diagonal)
         sets = ancestry(job, np.concatenate((rows, columns)))
         pitch = -(-(_PIECE + job.most) // _STEP) * _STEP
-        pieces = np.zeros((len(sets) + _COLUMNS, pitch), np.int16)
+        pieces = aligned((len(sets) + _COLUMNS, pitch), np.int16, zeroed=True)
         squares = np.zeros((len(rows), len(columns)), np.int64)
         norms, lanes = np.zeros(len(sets), np.int64), np.empty(_COLUMNS * LANES, np.int32)
         _multiply(sets, self.metric.clades, diagonal, pieces, lanes, self.stop, norms, squares)

@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from gpusplit import bitsets
-from gpusplit.arrays import Array
+from gpusplit.arrays import Array, aligned
 from gpusplit.backends.base import Backend, Job, Tile
-from gpusplit.backends.cpu import assign, pairs, same_leaves
+from gpusplit.backends.cpu import assign, pairs, same_leaves, shared_splits
 from gpusplit.backends.cpu.routine import CpuRoutine
-from gpusplit.backends.cpu.same_leaves import IDENTITY_ROWS, TOO_LARGE, Work
+from gpusplit.backends.cpu.same_leaves import TOO_LARGE, Work
 from gpusplit.backends.cpu.scoring import Scorer, compile_score, memorize, score_rows
 from gpusplit.backends.cpu.screening import Screener
 from gpusplit.backends.cpu.simd import padded
@@ -87,7 +87,7 @@ class MatchingRoutine(CpuRoutine[MatchingMetric]):
     def tile_shape(cls, job: Job, workers: int) -> tuple[int, int]:
         rows, columns = super().tile_shape(job, workers)
         if not cast(MatchingMetric, job.metric).matches:
-            rows = math.ceil(rows / IDENTITY_ROWS) * IDENTITY_ROWS
+            rows = math.ceil(rows / shared_splits.BATCH) * shared_splits.BATCH
         if isinstance(job, CutoffJob):  # Its pairs are quicker, so more must share a tile's setup.
             rows = max(rows, min(4 * rows, job.shape[0] // (8 * workers - 7)))
         return rows, columns
@@ -127,8 +127,7 @@ class MatchingRoutine(CpuRoutine[MatchingMetric]):
             )  # fmt: skip
             self._solve_large(rows[:, None], columns, block)
         else:
-            table = np.zeros((len(local.rows) + 1, IDENTITY_ROWS), np.int64)
-            same_leaves.identity_tile(self._scorer, job.most, local, diagonal, table, block)
+            shared_splits.fill_tile(self._scorer, job.most, local, diagonal, block)
         return block
 
     def _in_halves(self, rows: Array, columns: Array, diagonal: int) -> Array:
@@ -199,7 +198,7 @@ class MatchingRoutine(CpuRoutine[MatchingMetric]):
                 largest=largest,
                 columns=np.zeros((2, most * (job.forest.bits.shape[1] + 1)), np.int64),
                 lists=np.empty((5, 2 * most + 16), np.int64),
-                cache=assign.aligned(cached, np.int32),
-                exact=assign.aligned(cached + padded(largest) ** 2),
+                cache=aligned(cached, np.int32),
+                exact=aligned(cached + padded(largest) ** 2),
             )
         return self.local.work

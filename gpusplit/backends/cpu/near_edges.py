@@ -7,7 +7,6 @@ columns only round a cycle of suitors. All of this reads the narrow scores alone
 import numpy as np
 
 from gpusplit.arrays import Pointer
-from gpusplit.backends.cpu.loops import each, select, steps, vectors
 from gpusplit.backends.cpu.paths import Problem
 from gpusplit.backends.cpu.simd import (
     LANES,
@@ -18,8 +17,10 @@ from gpusplit.backends.cpu.simd import (
     negative_lanes,
     splat,
     store,
+    vectors,
 )
 from gpusplit.jit import inline, lowest_bit, shift
+from gpusplit.loops import each, select, steps
 
 #: An edge is nearly tight within this many units. A unit is the last place of a narrow score.
 NEAR = 16

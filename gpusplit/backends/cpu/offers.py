@@ -8,7 +8,6 @@ way brings the bound much closer than best offers alone would.
 from typing import Any, NamedTuple
 
 from gpusplit.arrays import Pointer
-from gpusplit.backends.cpu.loops import each, steps, vectors
 from gpusplit.backends.cpu.simd import (
     LANES,
     lane_numbers,
@@ -20,8 +19,10 @@ from gpusplit.backends.cpu.simd import (
     splat,
     store,
     two_least,
+    vectors,
 )
 from gpusplit.jit import helper, inline, shift
+from gpusplit.loops import each, steps
 
 #: Scores have this many low bits clear, where a price may hold the number of its column. An exact
 #: score is therefore up to a `UNIT` higher.

@@ -17,7 +17,6 @@ passed.
 from typing import Any, NamedTuple
 
 from gpusplit.arrays import Pointer
-from gpusplit.backends.cpu.loops import each, select, steps, vectors
 from gpusplit.backends.cpu.simd import (
     LANES,
     equal,
@@ -33,8 +32,10 @@ from gpusplit.backends.cpu.simd import (
     splat,
     store,
     store_least,
+    vectors,
 )
 from gpusplit.jit import inline, shift
+from gpusplit.loops import each, select, steps
 
 #: The rows' worth of room that a `Problem` needs besides its scores.
 VECTORS = 8

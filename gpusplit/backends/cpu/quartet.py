@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusplit.arrays import Array
-from gpusplit.backends.cpu.assign import aligned
-from gpusplit.backends.cpu.loops import each, select, steps
+from gpusplit.arrays import Array, aligned
 from gpusplit.backends.cpu.nested_pairs import NestedPair, nest_pair, nested_pair
 from gpusplit.backends.cpu.routine import CpuRoutine
 from gpusplit.backends.cpu.simd import LANES
@@ -14,6 +12,7 @@ from gpusplit.backends.cpu.ties import Crossing, binary_ties, own_ties, polytomy
 from gpusplit.backends.nesting import ROOT, Nesting, nested, nesting_at, taxa_in
 from gpusplit.jit import helper, inline, jit, pointer
 from gpusplit.limits import require_memory
+from gpusplit.loops import each, select, steps
 from gpusplit.metrics.quartet import QuartetMetric
 
 # The rows of `Work.lists`.

@@ -1,4 +1,4 @@
-"""Kernels for tiles whose trees all have the same leaves."""
+"""The matching kernel for tiles whose trees all have the same leaves."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from gpusplit.backends.cpu.assign import (
     stride_for,
 )
 from gpusplit.backends.cpu.certificate import ExactScores
-from gpusplit.backends.cpu.loops import each, steps, vectors
 from gpusplit.backends.cpu.scoring import Scorer, clear_padding, for_leaves, score_row, set_column
 from gpusplit.backends.cpu.simd import (
     LANES,
@@ -25,14 +24,15 @@ from gpusplit.backends.cpu.simd import (
     permute,
     splat,
     store,
+    vectors,
 )
 from gpusplit.backends.local import LocalSplits
 from gpusplit.jit import as_int32, inline, jit, pointer, popcount, shift
+from gpusplit.loops import each, steps
 from gpusplit.metrics.scores import finish
 
 #: Stands in a tile for a pair that is too large for the workspace. No result is negative.
 TOO_LARGE = -1.0
-IDENTITY_ROWS = 2 * LANES
 #: For each byte, the numbers of its set bits and then the others.
 _SET_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(
     np.int32
@@ -229,37 +229,3 @@ def match_tile(
                 return
         for index in range(m):
             index_in_a[a[index]] = 0
-
-
-@jit
-def identity_tile(
-    scorer: Scorer, n: int, local: LocalSplits, diagonal: int, table: Array, out: Array
-) -> None:
-    """A tile of a metric under which only identical splits score.
-
-    `table` is zeroed, with IDENTITY_ROWS entries for each split and as many spare. It holds a
-    split's weight for each of a batch of row trees that has it, so that the matched weights of a
-    column tree with the whole batch are one sum of vectors.
-    """
-    n_rows, members, starts = len(out), pointer(local.members), pointer(local.starts)
-    sums, weights = pointer(table), shift(pointer(table), IDENTITY_ROWS)
-    totals, unit = pointer(local.totals), scorer.units[n]
-    for top in range(0, n_rows, IDENTITY_ROWS):
-        height = min(IDENTITY_ROWS, n_rows - top)
-        for i in range(height):
-            for place in range(starts[top + i], starts[top + i + 1]):
-                weights[members[place] * IDENTITY_ROWS + i] = local.weights[members[place]]
-        for j in range(max(0, top + diagonal + 1), out.shape[1]):
-            first = second = splat(sums, local.common)
-            for place in range(starts[n_rows + j], starts[n_rows + j + 1]):
-                first = first + load(weights, members[place] * IDENTITY_ROWS)
-                second = second + load(weights, members[place] * IDENTITY_ROWS + LANES)
-            store(sums, 0, first)
-            store(sums, LANES, second)
-            for i in range(height):
-                weight = totals[top + i] + totals[n_rows + j]
-                value = finish(weight, sums[i], unit, scorer.similarity, scorer.normalize)
-                pointer(out)[(top + i) * out.shape[1] + j] = value
-        for i in range(height):
-            for place in range(starts[top + i], starts[top + i + 1]):
-                weights[members[place] * IDENTITY_ROWS + i] = 0

@@ -16,7 +16,6 @@ from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from gpusplit.arrays import Array, Pointer
-from gpusplit.backends.cpu.loops import each, select, vectors
 from gpusplit.backends.cpu.simd import (
     LANES,
     bit_counts,
@@ -25,9 +24,11 @@ from gpusplit.backends.cpu.simd import (
     splat,
     store,
     times,
+    vectors,
 )
 from gpusplit.bitsets import size_of
 from gpusplit.jit import callback, helper, inline, jit, pointer, shift
+from gpusplit.loops import each, select
 
 
 class _Table(types.CPointer):

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusplit.arrays import Array, Pointer
-from gpusplit.backends.cpu.assign import aligned, bits_to_drop, narrow_row
-from gpusplit.backends.cpu.loops import each, steps, vectors
+from gpusplit.arrays import Array, Pointer, aligned
+from gpusplit.backends.cpu.assign import bits_to_drop, narrow_row
 from gpusplit.backends.cpu.offers import CLOSED, LOW, UNIT, Scores, answer_bids, make_bids
 from gpusplit.backends.cpu.same_leaves import NEVER, list_unshared, put_common_last
 from gpusplit.backends.cpu.scoring import Scorer, Scoring, for_leaves, score_row, set_column
-from gpusplit.backends.cpu.simd import LANES, padded, splat, store
+from gpusplit.backends.cpu.simd import LANES, padded, splat, store, vectors
 from gpusplit.backends.cpu.turning import turn_square
 from gpusplit.backends.cutoffs import MOST_ROUNDS, PATIENCE, CutoffJob, score_needed
 from gpusplit.backends.local import LocalSplits
 from gpusplit.jit import helper, inline, jit, pointer, shift
+from gpusplit.loops import each, steps
 from gpusplit.metrics.scores import finish
 
 #: The most scores of a tile's splits against one row tree, and the most that are kept for others.

@@ -14,8 +14,11 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpusplit.jit import inline, pointer
+from gpusplit.loops import counting_by
 
 LANES = 8
+#: ``range(0, stop, LANES)``.
+vectors = counting_by(LANES)
 _I32 = ir.IntType(32)
 _MASKS = np.array([-1] * LANES + [0] * LANES, np.int32)
 # Shuffles that bring the lanes to be compared into two vectors, as four are reduced at once.

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from gpusplit.arrays import Array, Pointer
+from gpusplit.arrays import Array, Pointer, aligned
 from gpusplit.backends.base import Backend
 from gpusplit.backends.cpu.pruning import GONE, PENDANT, Pruning, prune
 from gpusplit.backends.cpu.routine import CpuRoutine
@@ -116,7 +116,7 @@ class SparseRoutine(CpuRoutine[SparseMetric]):
             return super().tile(rows, columns, diagonal)
         local, trees = localize(job, rows, columns), np.concatenate((rows, columns))
         work = TileWork(
-            table=np.zeros((job.most + len(local.rows), LANES)),
+            table=aligned((job.most + len(local.rows), LANES), np.float64, zeroed=True),
             exponents=np.empty(len(trees), np.int64),
             totals=np.full((len(trees), _MOST_SHIFT + 1, 2), -1),
             lanes=np.zeros(2 * LANES, np.int64),

@@ -7,11 +7,11 @@ no ties, and a region that is one node in both trees cancels, so similar trees c
 from typing import Any, NamedTuple
 
 from gpusplit.arrays import Pointer
-from gpusplit.backends.cpu.loops import each, steps
 from gpusplit.backends.cpu.products import add_products, product
 from gpusplit.backends.cpu.simd import LANES, less, load, splat, store
 from gpusplit.backends.nesting import Nesting
 from gpusplit.jit import as_int32, helper, inline, shift
+from gpusplit.loops import each, steps
 
 
 class Region(NamedTuple):

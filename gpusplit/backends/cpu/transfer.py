@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusplit.arrays import Array, Pointer
+from gpusplit.arrays import Array, Pointer, aligned
 from gpusplit.backends.base import Job
-from gpusplit.backends.cpu.assign import aligned
-from gpusplit.backends.cpu.loops import each, steps
 from gpusplit.backends.cpu.nested_pairs import NestedPair, nest_pair, nested_pair
 from gpusplit.backends.cpu.pruning import IN_FIRST
 from gpusplit.backends.cpu.routine import CpuRoutine
@@ -23,6 +21,7 @@ from gpusplit.backends.sides import sought_splits
 from gpusplit.bitsets import size_of
 from gpusplit.forest import Forest
 from gpusplit.jit import helper, inline, jit, pointer, shift
+from gpusplit.loops import each, steps
 from gpusplit.metrics.transfer import TransferMetric, reciprocal, share
 
 _BATCH = 2 * LANES
@@ -215,7 +214,7 @@ class TransferRoutine(CpuRoutine[TransferMetric]):
         forest = self.job.forest
         sought = sought_splits(localize(self.job, trees, others), 0, len(others))
         values, n_trees = _empty_values(forest), len(trees)
-        indices = np.zeros((len(sought.rows), _TREES_AT_ONCE), np.int64)
+        indices = aligned((len(sought.rows), _TREES_AT_ONCE), zeroed=True)
         reciprocals = reciprocal(sought.sizes, self.job.most)
         sums = np.empty((n_trees, _TREES_AT_ONCE), np.int64)
         totals = np.empty((n_trees, len(others)), np.int64)

@@ -1,6 +1,6 @@
 """Loops and choices for compiled code whose loops have few turns and whose tests are a coin toss.
 
-LLVM unrolls a `range` and turns a conditional into a branch. Both cost the solver more than they
+LLVM unrolls a `range` and turns a conditional into a branch. Both cost such code more than they
 save, and unrolling also makes it slow to compile.
 """
 
@@ -10,8 +10,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
-
-from gpusplit.backends.cpu.simd import LANES
 
 _I64 = ir.IntType(64)
 
@@ -56,22 +54,21 @@ def steps(typing: Any, start: Any, stop: Any, step: Any) -> Any:
     return signature, lambda context, builder, _, args: _start(context, builder, *args)
 
 
-@intrinsic
-def each(typing: Any, stop: Any) -> Any:
-    """``range(stop)``."""
-    return _Steps()(types.int64), lambda c, builder, _, args: _start(
-        c, builder, _I64(0), args[0], _I64(1)
-    )
+def counting_by(step: int) -> Any:
+    """A function of `stop` that stands for ``range(0, stop, step)``."""
+
+    @intrinsic
+    def up_to(typing: Any, stop: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _start(context, builder, _I64(0), args[0], _I64(step))
+
+        return _Steps()(types.int64), emit
+
+    return up_to
 
 
-@intrinsic
-def vectors(typing: Any, stop: Any) -> Any:
-    """``range(0, stop, LANES)``."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _start(context, builder, _I64(0), args[0], _I64(LANES))
-
-    return _Steps()(types.int64), emit
+#: ``range(stop)``.
+each = counting_by(1)
 
 
 @intrinsic
