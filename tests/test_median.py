@@ -10,11 +10,13 @@ from scipy.optimize import linear_sum_assignment
 import gpusplit as gs
 from gpusplit.analysis import consensus
 from gpusplit.api.options import prepare
+from gpusplit.backends import backend_class
+from gpusplit.metrics import METRICS
 from gpusplit.simulate import posterior_like, random_trees
 from gpusplit.summaries import median
 from gpusplit.summaries.distinct import Sample
 from gpusplit.summaries.median.moves import grafts, moves_from
-from gpusplit.summaries.median.prices import prices_of
+from gpusplit.summaries.median.prices import SCORE_BITS, prices_of
 from gpusplit.summaries.median.scoring import Scorer
 from tests.support import VARIANTS, close_to, messy, same_bits
 
@@ -173,10 +175,25 @@ def test_prices_are_what_each_split_adds(shape, top):
     members = np.arange(shape[0], dtype=np.int32)
     sample = Sample((), np.empty((0, 1)), np.array([0, shape[0]]), members, np.ones(1))
     for table in np.random.default_rng(0).integers(top, size=(20, *shape), dtype=np.int32):
-        prices, best = prices_of(table, shape[1], sample), total(table)
+        prices, best = prices_of(table, np.full(shape[1], -1), sample), total(table)
         for axis, found in enumerate((prices.highest, prices.losses[0])):
             without = [total(np.delete(table, place, axis)) for place in range(shape[axis])]
             assert found.tolist() == (best - without).tolist()
+
+
+@pytest.mark.parametrize("name", ["cid", "nye", "msd", "rf"])
+@pytest.mark.parametrize("moves", [2, 12])
+def test_pairing_twins_off_leaves_the_prices_as_they_are(name, moves):
+    trees = gs.TreeSet.from_newick(posterior_like(12, 40, moves=moves))
+    sample = parts_of(gs.TreeSet.concat([trees, consensus(trees[:3]).tree]), name)[0]
+    metric = METRICS[name]
+    for tree in (sample.splits(0), sample.splits(len(sample) - 1), sample.splits(1)[::2]):
+        scores = backend_class("numpy")(1).score_splits(sample.bits, tree, 40, metric)
+        table = (scores >> int(scores.max()).bit_length() - SCORE_BITS).astype(np.int32, order="C")
+        paired = prices_of(table, sample.rows_of(tree), sample)
+        in_full = prices_of(table, np.full(len(tree), -1), sample)
+        for field in ("lowest", "highest", "losses"):  # Cut short, tied scores differ by a little.
+            assert np.abs(getattr(paired, field) - getattr(in_full, field)).max() <= 16
 
 
 @pytest.mark.parametrize("metric", ["cid", "transfer"])

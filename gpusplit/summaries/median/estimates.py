@@ -110,6 +110,10 @@ class MatchingEstimator(Estimator):
     def _weights(self, bits: Array) -> Array:
         return self._weight_by_size[bitsets.sizes(bits)]
 
+    def _twins(self, tree: Array, part: Sample) -> Array:
+        """The row of the sample that each of a tree's splits is paired off with, or -1."""
+        return part.rows_of(tree) if self._measure.pairs_off else np.full(len(tree), -1)
+
     def _part_changes(self, moves: Moves, part: Sample) -> Array:
         """Exact for adding one split, or removing one that is in doubt."""
         fixed = np.zeros(len(moves.tree), bool)
@@ -127,7 +131,7 @@ class MatchingEstimator(Estimator):
         columns = np.vstack((moves.tree, moves.candidates))
         n_own, counts = len(moves.tree), part.counts
         table = self._table(part.bits, columns, self._drop)
-        prices = prices_of(table, n_own, part)
+        prices = prices_of(table, self._twins(moves.tree, part), part)
         offers = best_offers(table, part, prices.highest)
         of_move, removed = np.ascontiguousarray(moves.removed.nonzero())
         starts = of_move.searchsorted(np.arange(np.count_nonzero(moves.added >= 0) + 1))
@@ -156,7 +160,8 @@ class MatchingEstimator(Estimator):
         demand = np.rint(few.frequencies() * WHOLE).astype(np.int64)
 
         def part_prices(part: Sample) -> Array:
-            found = prices_of(self._table(part.bits, centre, self._drop), len(centre), part)
+            table = self._table(part.bits, centre, self._drop)
+            found = prices_of(table, self._twins(centre, part), part)
             prices = (found.lowest + found.highest) // 2
             if closer:
                 steps = (self._weights(part.bits) * self._unit / 16).astype(np.int32)[part.members]

@@ -6,7 +6,9 @@ least the total of the best matching, and at the right prices to exactly that. T
 a range. A new split raises the total by its offer at the highest, and the loss of a split lowers
 the total by its offer at the lowest.
 
-The solvers of the backends give totals only. This one gives the two ends of the range.
+The solvers of the backends give totals only. This one gives the two ends of the range. Like them,
+it matches only the splits that differ, where the metric pairs identical splits off. No chain of
+trades through such a pair beats the direct trade, so its price is just the best offer for it.
 """
 
 from typing import NamedTuple
@@ -15,6 +17,7 @@ import numpy as np
 
 from gpusplit.arrays import Array, Pointer
 from gpusplit.jit import helper, inline, jit, pointer, shift
+from gpusplit.loops import each
 from gpusplit.summaries.distinct import Sample
 
 #: Scores are int32 of at most this many bits.
@@ -44,25 +47,56 @@ class Prices(NamedTuple):
     losses: Array
 
 
-def prices_of(table: Array, n_splits: int, sample: Sample) -> Prices:
+class _Work(NamedTuple):
+    """Memory for one matching of the splits that differ. All are int32.
+
+    Attributes
+    ----------
+    by_own, by_member
+        Its scores, with the tree's splits as the rows, and with the topology's.
+    own, theirs
+        Those splits: as columns of the table, and as places in `Sample.members`.
+    prices, matched, lines
+        For `_lowest_prices`.
+    offers
+        The best offer for each of the tree's splits.
+    """
+
+    by_own: Array
+    by_member: Array
+    own: Array
+    theirs: Array
+    prices: Array
+    matched: Array
+    offers: Array
+    lines: Array
+
+
+def prices_of(table: Array, twins: Array, sample: Sample) -> Prices:
     """The prices against a tree whose splits are the first columns of `table`.
 
-    `table` holds the scores, with a row for each of the sample's splits.
+    `table` holds the scores, with a row for each of the sample's splits. `twins` has, for each of
+    the tree's splits, the row that it is paired off with, or -1.
     """
     prices = Prices(
         *np.zeros((2, len(sample.members)), np.int32),
-        *np.zeros((2, len(sample), n_splits), np.int32),
+        partners=np.full((len(sample), len(twins)), -1, np.int32),
+        losses=np.zeros((len(sample), len(twins)), np.int32),
     )
-    most = max(n_splits, int(np.diff(sample.offsets).max()))
-    squares, lines = np.empty((2, most * most), np.int32), np.empty((9, most), np.int32)
-    _price_all(table, sample.offsets, sample.members, squares, lines, prices)
+    twin_columns = np.full(len(table), -1, np.int32)
+    twin_columns[twins[twins >= 0]] = np.flatnonzero(twins >= 0)
+    most = max(len(twins), int(np.diff(sample.offsets).max()))
+    squares, lines = np.empty((2, most * most), np.int32), np.empty((11, most), np.int32)
+    work = _Work._make([*squares, *lines[:5], lines[5:]])
+    _price_all(table, twin_columns, sample.offsets, sample.members, work, prices)
     return prices
 
 
 def best_offers(table: Array, sample: Sample, prices: Array) -> Array:
     """int32, topologies x the columns of `table`: the offers, at a price for each member."""
     offers = np.zeros((len(sample), table.shape[1]), np.int32)
-    _offer_all(table, sample.offsets, sample.members, prices, offers)
+    tops = table.max(axis=1, initial=0)
+    _offer_all(table, tops, sample.offsets, sample.members, prices, offers)
     return offers
 
 
@@ -114,42 +148,75 @@ def _balance_all(
 
 
 @jit
-def _offer_all(table: Array, offsets: Array, members: Array, prices: Array, offers: Array) -> None:
+def _offer_all(
+    table: Array, tops: Array, offsets: Array, members: Array, prices: Array, offers: Array
+) -> None:
     width = table.shape[1]
     for tree in range(len(offers)):
         best = shift(pointer(offers), tree * width)
         for place in range(offsets[tree], offsets[tree + 1]):
-            scores, price = shift(pointer(table), members[place] * width), prices[place]
-            for column in range(width):
-                best[column] = max(best[column], np.int32(scores[column] - price))
+            if prices[place] < tops[members[place]]:
+                _offer(shift(pointer(table), members[place] * width), prices[place], width, best)
+
+
+@inline
+def _offer(scores: Pointer, price: int, width: int, best: Pointer) -> None:
+    for column in range(width):
+        best[column] = max(best[column], np.int32(scores[column] - price))
 
 
 @jit
 def _price_all(
-    table: Array, offsets: Array, members: Array, squares: Array, lines: Array, prices: Prices
+    table: Array, twin_columns: Array, offsets: Array, members: Array, work: _Work, out: Prices
 ) -> None:
-    n_own = prices.partners.shape[1]
-    by_member, by_own = pointer(squares[0]), pointer(squares[1])
-    own_prices, matched = pointer(lines[0]), pointer(lines[1])
+    n_splits, pitch = out.partners.shape[1], table.shape[1]
+    by_own, by_member = pointer(work.by_own), pointer(work.by_member)
+    own, theirs, offers = pointer(work.own), pointer(work.theirs), pointer(work.offers)
+    prices, matched = pointer(work.prices), pointer(work.matched)
     for tree in range(len(offsets) - 1):
-        start, n_members = offsets[tree], offsets[tree + 1] - offsets[tree]
-        for i in range(n_members):
-            scores = shift(pointer(table), members[start + i] * table.shape[1])
+        partners, losses = pointer(out.partners[tree]), pointer(out.losses[tree])
+        n_own = n_theirs = 0
+        for place in range(offsets[tree], offsets[tree + 1]):
+            if twin_columns[members[place]] >= 0:
+                partners[twin_columns[members[place]]] = place
+            else:
+                theirs[n_theirs] = place
+                n_theirs += 1
+        for split in range(n_splits):
+            own[n_own], offers[split] = split, 0
+            n_own += partners[split] < 0
+        for i in range(n_theirs):
+            scores = shift(pointer(table), members[theirs[i]] * pitch)
             for j in range(n_own):
-                by_member[i * n_own + j] = by_own[j * n_members + i] = scores[j]
+                by_member[i * n_own + j] = by_own[j * n_theirs + i] = scores[own[j]]
 
-        lowest = shift(pointer(prices.lowest), start)
-        _lowest_prices(by_own, n_own, n_members, lowest, matched, lines[2:])
+        _lowest_prices(by_own, n_own, n_theirs, prices, matched, work.lines)
+        for i in range(n_theirs):
+            out.lowest[theirs[i]] = prices[i]
         for j in range(n_own):
-            i = matched[j]
-            prices.partners[tree, j] = start + i if i >= 0 else -1
-            prices.losses[tree, j] = by_own[j * n_members + i] - lowest[i] if i >= 0 else 0
+            if matched[j] >= 0:
+                partners[own[j]] = theirs[matched[j]]
+                losses[own[j]] = by_own[j * n_theirs + matched[j]] - prices[matched[j]]
 
         # One side's prices are highest where the other side's are lowest.
-        _lowest_prices(by_member, n_members, n_own, own_prices, matched, lines[2:])
-        for i in range(n_members):
+        _lowest_prices(by_member, n_theirs, n_own, prices, matched, work.lines)
+        for i in range(n_theirs):
             j = matched[i]
-            prices.highest[start + i] = by_member[i * n_own + j] - own_prices[j] if j >= 0 else 0
+            out.highest[theirs[i]] = by_member[i * n_own + j] - prices[j] if j >= 0 else 0
+            scores = shift(pointer(table), members[theirs[i]] * pitch)
+            _offer(scores, out.highest[theirs[i]], n_splits, offers)
+
+        for place in range(offsets[tree], offsets[tree + 1]):
+            twin, scores = (
+                twin_columns[members[place]],
+                shift(pointer(table), members[place] * pitch),
+            )
+            if twin >= 0:
+                lowest = 0
+                for j in each(n_own):
+                    lowest = max(lowest, scores[own[j]] - losses[own[j]])
+                out.lowest[place], losses[twin] = lowest, scores[twin] - lowest
+                out.highest[place] = max(scores[twin] - offers[twin], 0)
 
 
 @inline
