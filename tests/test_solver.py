@@ -20,9 +20,11 @@ def solve(scores, rng):
     space = space._replace(memory=fenced[64:-64])
     table = rng.integers(-(2**63), 2**63, (height, padded(width)))
     table[:, :width] = scores
-    total = pairs.solve(table, width, np.empty(max(height, width), np.int64), space)
+    partners = np.empty(max(height, width), np.int64)
+    total = pairs.solve(table, width, partners, space)
     assert total == scores[linear_sum_assignment(scores, maximize=True)].sum()
-    rows, columns = assign.last_matching(space, height, width)
+    rows = np.flatnonzero(partners[:height] >= 0)
+    columns = partners[rows]
     assert len(set(rows)) == len(set(columns)) == len(rows) == min(height, width)
     assert scores[rows, columns].sum() == total
     same_bits(np.append(fenced[:64], fenced[-64:]), np.append(*fences))

@@ -243,11 +243,14 @@ def assign_table(
     return assign(exact, drop, every_bit & -every_bit, space)
 
 
-def last_matching(space: Workspace, n_rows: int, n_columns: int) -> tuple[Array, Array]:
-    """The rows, and the columns that go with them, of the matching that was last solved."""
-    long = max(n_rows, n_columns)
-    owners = space.memory[space.vectors :].view(np.int32)[LANES : LANES + long]
-    held = np.flatnonzero(owners >= 0)
-    rows, columns = (held, owners[held]) if is_turned(n_rows, n_columns) else (owners[held], held)
-    real = (rows < n_rows) & (columns < n_columns)
-    return rows[real], columns[real]
+@inline
+def list_partners(space: Workspace, n_rows: int, n_columns: int, out: Pointer) -> None:
+    """Write each row's column in the matching that was last solved, or -1."""
+    owners = shift(as_int32(shift(pointer(space.memory), space.vectors)), LANES)
+    for i in each(n_rows):
+        out[i] = -1
+    for held in each(max(n_rows, n_columns)):
+        owner = owners[held] + 0  # Adding 0 widens it to int64.
+        i, j = (held, owner) if is_turned(n_rows, n_columns) else (owner, held)
+        if owner >= 0 and i < n_rows and j < n_columns:
+            out[i] = j

@@ -177,8 +177,11 @@ class MatchingRoutine(CpuRoutine[MatchingMetric]):
                 list(pool.map(score, range(0, height, 64)))
             if not self.stop[0]:
                 space = assign.workspace(height, width, self.stop)
-                matched += pairs.solve(scores, width, work.lists[pairs.SPARE], space)
-                paired = assign.last_matching(space, height, width)
+                partners = work.lists[pairs.SPARE]
+                matched += pairs.solve(scores, width, partners, space)
+                held = np.flatnonzero(partners[:height] >= 0)
+                held = held[np.argsort(partners[held])]
+                paired = held, partners[held]
         return Matching(
             pruning.pruned[-1],
             pruning.pruned[:count],

@@ -1,7 +1,7 @@
 """Matching kernels that take each pair by itself, pruned to the leaves that its trees share."""
 
 from gpusplit.arrays import Array
-from gpusplit.backends.cpu.assign import Workspace, assign_table
+from gpusplit.backends.cpu.assign import Workspace, assign_table, list_partners
 from gpusplit.backends.cpu.pruning import IN_BOTH, IN_FIRST, IN_SECOND, Pruning, prune
 from gpusplit.backends.cpu.same_leaves import TOO_LARGE, Work
 from gpusplit.backends.cpu.scoring import (
@@ -80,6 +80,11 @@ def solve_pairs(
 
 
 @jit
-def solve(table: Array, n_columns: int, spare: Array, space: Workspace) -> int:
-    """`assign_table`, for Python to call."""
-    return assign_table(pointer(table), len(table), n_columns, pointer(spare), space)
+def solve(table: Array, n_columns: int, partners: Array, space: Workspace) -> int:
+    """The best total of a table for `assign_table`. Each row's column, or -1, goes to `partners`.
+
+    That is int64, with room for an entry for each row or column.
+    """
+    total = assign_table(pointer(table), len(table), n_columns, pointer(partners), space)
+    list_partners(space, len(table), n_columns, pointer(partners))
+    return total

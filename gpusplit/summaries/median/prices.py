@@ -6,9 +6,9 @@ least the total of the best matching, and at the right prices to exactly that. T
 a range. A new split raises the total by its offer at the highest, and the loss of a split lowers
 the total by its offer at the lowest.
 
-The solvers of the backends give totals only. This one gives the two ends of the range. Like them,
-it matches only the splits that differ, where the metric pairs identical splits off. No chain of
-trades through such a pair beats the direct trade, so its price is just the best offer for it.
+The ``cpu`` backend's solver matches the splits that differ, and the two ends of the range follow
+from that matching. Where the metric pairs identical splits off, no chain of trades through such a
+pair beats the direct trade, so its price is just the best offer for it.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusplit.arrays import Array, Pointer
+from gpusplit.backends.cpu.assign import Workspace, assign_table, list_partners, workspace
+from gpusplit.backends.cpu.simd import padded
 from gpusplit.jit import helper, inline, jit, pointer, shift
 from gpusplit.loops import each
 from gpusplit.summaries.distinct import Sample
@@ -25,7 +27,8 @@ SCORE_BITS = 24
 #: One whole split, in the demand that `balance` takes.
 WHOLE = 1 << 20
 _BALANCING_TURNS = 30
-_CLOSED = 1 << 29
+#: The solver is quickest on scores that fill its own top bits.
+_SOLVER_SHIFT = 16
 
 
 class Prices(NamedTuple):
@@ -48,28 +51,34 @@ class Prices(NamedTuple):
 
 
 class _Work(NamedTuple):
-    """Memory for one matching of the splits that differ. All are int32.
+    """Memory for one matching of the splits that differ.
 
     Attributes
     ----------
+    solver, exact, chosen
+        The solver's workspace, and as int64 its scores and the split that it gives each member.
     by_own, by_member
-        Its scores, with the tree's splits as the rows, and with the topology's.
+        The same scores, with the tree's splits as the rows, and with the topology's. These and the
+        rest are int32.
     own, theirs
         Those splits: as columns of the table, and as places in `Sample.members`.
-    prices, matched, lines
+    matched, prices, profits
         For `_lowest_prices`.
     offers
         The best offer for each of the tree's splits.
     """
 
+    solver: Workspace
+    exact: Array
+    chosen: Array
     by_own: Array
     by_member: Array
     own: Array
     theirs: Array
-    prices: Array
     matched: Array
+    prices: Array
+    profits: Array
     offers: Array
-    lines: Array
 
 
 def prices_of(table: Array, twins: Array, sample: Sample) -> Prices:
@@ -79,15 +88,21 @@ def prices_of(table: Array, twins: Array, sample: Sample) -> Prices:
     the tree's splits, the row that it is paired off with, or -1.
     """
     prices = Prices(
-        *np.zeros((2, len(sample.members)), np.int32),
+        lowest=np.zeros(len(sample.members), np.int32),
+        highest=np.zeros(len(sample.members), np.int32),
         partners=np.full((len(sample), len(twins)), -1, np.int32),
         losses=np.zeros((len(sample), len(twins)), np.int32),
     )
     twin_columns = np.full(len(table), -1, np.int32)
     twin_columns[twins[twins >= 0]] = np.flatnonzero(twins >= 0)
     most = max(len(twins), int(np.diff(sample.offsets).max()))
-    squares, lines = np.empty((2, most * most), np.int32), np.empty((11, most), np.int32)
-    work = _Work._make([*squares, *lines[:5], lines[5:]])
+    work = _Work(
+        workspace(most, most, stop=np.zeros(1, np.int64)),
+        np.empty(most * padded(most), np.int64),
+        np.empty(most, np.int64),
+        *np.empty((2, most * most), np.int32),
+        *np.empty((6, most), np.int32),
+    )
     _price_all(table, twin_columns, sample.offsets, sample.members, work, prices)
     return prices
 
@@ -172,7 +187,8 @@ def _price_all(
     n_splits, pitch = out.partners.shape[1], table.shape[1]
     by_own, by_member = pointer(work.by_own), pointer(work.by_member)
     own, theirs, offers = pointer(work.own), pointer(work.theirs), pointer(work.offers)
-    prices, matched = pointer(work.prices), pointer(work.matched)
+    matched, prices, profits = pointer(work.matched), pointer(work.prices), pointer(work.profits)
+    exact, chosen = pointer(work.exact), pointer(work.chosen)
     for tree in range(len(offsets) - 1):
         partners, losses = pointer(out.partners[tree]), pointer(out.losses[tree])
         n_own = n_theirs = 0
@@ -182,96 +198,62 @@ def _price_all(
             else:
                 theirs[n_theirs] = place
                 n_theirs += 1
-        for split in range(n_splits):
-            own[n_own], offers[split] = split, 0
+        for split in each(n_splits):
+            own[n_own], offers[split], matched[split] = split, 0, -1
             n_own += partners[split] < 0
-        for i in range(n_theirs):
-            scores = shift(pointer(table), members[theirs[i]] * pitch)
-            for j in range(n_own):
-                by_member[i * n_own + j] = by_own[j * n_theirs + i] = scores[own[j]]
+        for i in each(n_theirs):
+            scores, chosen[i] = shift(pointer(table), members[theirs[i]] * pitch), -1
+            for j in each(n_own):
+                by_member[i * n_own + j] = by_own[j * n_theirs + i] = score = scores[own[j]]
+                exact[i * padded(n_own) + j] = score << _SOLVER_SHIFT
+        if n_own and n_theirs:
+            assign_table(exact, n_theirs, n_own, chosen, work.solver)
+            list_partners(work.solver, n_theirs, n_own, chosen)
 
-        _lowest_prices(by_own, n_own, n_theirs, prices, matched, work.lines)
-        for i in range(n_theirs):
-            out.lowest[theirs[i]] = prices[i]
-        for j in range(n_own):
-            if matched[j] >= 0:
-                partners[own[j]] = theirs[matched[j]]
-                losses[own[j]] = by_own[j * n_theirs + matched[j]] - prices[matched[j]]
+        for i in each(n_theirs):
+            if chosen[i] >= 0:
+                matched[chosen[i]], partners[own[chosen[i]]] = i, theirs[i]
+        _lowest_prices(by_own, n_own, n_theirs, matched, prices, profits)
+        for j in each(n_own):
+            losses[own[j]] = profits[j]
+        for i in each(n_theirs):
+            out.lowest[theirs[i]], matched[i] = prices[i], chosen[i]
 
         # One side's prices are highest where the other side's are lowest.
-        _lowest_prices(by_member, n_theirs, n_own, prices, matched, work.lines)
-        for i in range(n_theirs):
-            j = matched[i]
-            out.highest[theirs[i]] = by_member[i * n_own + j] - prices[j] if j >= 0 else 0
-            scores = shift(pointer(table), members[theirs[i]] * pitch)
-            _offer(scores, out.highest[theirs[i]], n_splits, offers)
+        _lowest_prices(by_member, n_theirs, n_own, matched, prices, profits)
+        for i in each(n_theirs):
+            out.highest[theirs[i]] = profits[i]
+            _offer(shift(pointer(table), members[theirs[i]] * pitch), profits[i], n_splits, offers)
 
         for place in range(offsets[tree], offsets[tree + 1]):
-            twin, scores = (
-                twin_columns[members[place]],
-                shift(pointer(table), members[place] * pitch),
-            )
+            twin = twin_columns[members[place]]
             if twin >= 0:
-                lowest = 0
+                scores, lowest = shift(pointer(table), members[place] * pitch), 0
                 for j in each(n_own):
                     lowest = max(lowest, scores[own[j]] - losses[own[j]])
                 out.lowest[place], losses[twin] = lowest, scores[twin] - lowest
                 out.highest[place] = max(scores[twin] - offers[twin], 0)
 
 
-@inline
-def _relax(
-    scores: Pointer, row: int, offset: int, width: int, asked: Pointer, costs: Pointer, via: Pointer
-) -> int:
-    """Reach the columns from one more row, and return the least cost of any."""
-    least = np.int32(_CLOSED)
-    for j in range(width):
-        cost, known = np.int32(offset + asked[j] - scores[row * width + j]), costs[j]
-        via[j] = np.int32(row) if cost < known else via[j]
-        costs[j] = min(cost, known)
-        least = min(least, min(cost, known))
-    return int(least)
-
-
 @helper
 def _lowest_prices(
-    scores: Pointer, height: int, width: int, prices: Pointer, matched: Pointer, lines: Array
+    scores: Pointer, height: int, width: int, matched: Pointer, prices: Pointer, profits: Pointer
 ) -> None:
-    """Give each row its column in a best matching, or -1, and each column its lowest price.
+    """The lowest prices at which each row prefers its column in a best matching, which may be -1.
 
-    Prices start at 0. Each row in turn takes the cheapest path that ends at a free column, or with
-    a row that gives up its own, and prices rise no further than that needs.
+    A row's profit is its score there less the price. Prices start at 0, and rise only as far as
+    some row would pay. That row's own price may rise in turn, and then it would pay more.
     """
-    owners, costs, via = pointer(lines[0]), pointer(lines[1]), pointer(lines[2])
-    asked, passed, passed_costs = pointer(lines[3]), pointer(lines[4]), pointer(lines[5])
-    for j in range(width):
-        prices[j], asked[j], owners[j] = 0, 0, -1
-    for new_row in range(height):
-        for j in range(width):
-            costs[j] = _CLOSED
-        matched[new_row] = -1
-        row, offset, n_passed, leaver, level = new_row, 0, 0, new_row, 0
-        while True:
-            least = _relax(scores, row, offset, width, asked, costs, via)
-            if least >= level:
-                column, matched[leaver] = matched[leaver], -1
-                break
-            column = 0
-            while costs[column] != least:
-                column += 1
-            if owners[column] < 0:
-                level = least
-                break
-            row = owners[column]
-            offset = least + scores[row * width + column] - prices[column]
-            if offset < level:
-                leaver, level = row, offset
-            passed[n_passed], passed_costs[n_passed] = column, least
-            n_passed += 1
-            costs[column], asked[column] = _CLOSED, 2 * _CLOSED
-        for step in range(n_passed):
-            j = passed[step]
-            prices[j] = asked[j] = prices[j] + level - passed_costs[step]
-        while column >= 0:
-            row = owners[column] = via[column]
-            column, matched[row] = matched[row], column
+    for j in each(width):
+        prices[j] = 0
+    for i in each(height):
+        profits[i] = -1
+    changed = True
+    while changed:
+        changed = False
+        for i in each(height):
+            row, j = shift(scores, i * width), matched[i]
+            profit = row[j] - prices[j] if j >= 0 else 0
+            if profit != profits[i]:
+                profits[i], changed = profit, True
+                _offer(row, profit, width, prices)
