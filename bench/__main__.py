@@ -13,6 +13,7 @@ import gpusplit as gs
 from bench import (
     calibration,
     ceiling,
+    features,
     files,
     harness,
     job_time,
@@ -30,14 +31,15 @@ from gpusplit.simulate import random_trees
 SECTIONS = {
     section.__name__: section
     for section in (
-        job_time.job_time,
+        job_time.job_time, features.features,
         metrics.cid, metrics.held_out, metrics.others, metrics.gene_trees, metrics.one_pair,
         vectors.lengths, vectors.paths, vectors.paired,
         metrics.rf, metrics.splits, files.reading, files.writing, files.start_up,
         quartet_transfer.transfer, quartet_transfer.quartet,
         scale.two_threads, scale.streaming, scale.reducers, ceiling.gpu_host,
         scale.massive, scale.report, calibration.calibration, summaries.summaries,
-        median.unseen, median.median, median.transfer_support,
+        median.unseen, median.median, median.median_of_many_leaves,
+        median.transfer_support,
         pruning.pruning, pruning.pruning_others,
         watch.watching, watch.stopping,
     )

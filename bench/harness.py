@@ -131,7 +131,7 @@ def print_setting():
     print("|---|---|--:|--:|--:|---|--:|--:|", flush=True)
 
 
-def _duration(seconds):
+def duration(seconds):
     return (
         f"{seconds:,.0f} s"
         if seconds >= 100
@@ -151,13 +151,13 @@ def row(work, subject, ours, speed="", peer="", theirs=None):
     ratio = theirs and theirs.seconds / ours.seconds
     memory = f"{max(ours.memory / 1e6, 1):,.0f} MB" if ours.memory is not None else ""
     against = (
-        [peer, _duration(theirs.seconds), f"{ratio:,.2f}" if ratio < 10 else f"{ratio:,.1f}"]
+        [peer, duration(theirs.seconds), f"{ratio:,.2f}" if ratio < 10 else f"{ratio:,.1f}"]
         if theirs
         else [""] * 3
     )
     print(
         "|",
-        " | ".join([work, subject, _duration(ours.seconds), memory, speed, *against]),
+        " | ".join([work, subject, duration(ours.seconds), memory, speed, *against]),
         "|",
         flush=True,
     )

@@ -30,7 +30,11 @@ HELD_OUT = {
     "RAxML bootstraps": "raxml_bootstrap_h3.nwk.gz",
     "mammal gene trees": "genetrees_song_mammals.tre.gz",
 }
-FILES = TUNED | HELD_OUT | {"1KP": "genetrees_1kp_bs10.tre.gz"}
+FILES = (
+    TUNED
+    | HELD_OUT
+    | {"1KP": "genetrees_1kp_bs10.tre.gz", "primates": "revbayes_primates.trees.gz"}
+)
 
 
 def paths(name):

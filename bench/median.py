@@ -46,9 +46,16 @@ def median(folder, threads, moves=(6, 60)):
         _against_all_pairs(trees, f"10,000 x 100, {count} interchanges from a centre", threads)
 
 
+def median_of_many_leaves(folder, threads):
+    """The median where trees are large and few, against all their distances."""
+    for name, count in (("Austronesian", 500), ("posterior 1000 30", 200), ("random 100", 500)):
+        trees = inputs.sample(name, count)
+        _against_all_pairs(trees, f"{name}: {len(trees):,} x {len(trees.taxa):,}", threads)
+
+
 def _against_all_pairs(trees, subject, threads):
     for warm_up in (gs.summarize, gs.rogues, gs.pdist):
-        warm_up(trees[:200])
+        warm_up(trees[:50])
     pairs = time_call(lambda: gs.pdist(trees, threads=threads), repeats=1)
     for name, work in (
         ("`median`", lambda: gs.summarize(trees, threads=threads)),

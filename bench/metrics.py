@@ -114,8 +114,9 @@ def one_pair(folder, threads):
     texts = random_trees(2000, 50)
     ours = time_call(lambda: list(map(gs.distance, texts[::2], texts[1::2])))
     row("`distance`, in a loop", "random: 2 x 50", ours._replace(seconds=ours.seconds / 1000))
+    unrelated = random_trees(2, 4000)
     for subject, pair in (
-        ("random: 2 x 4,000", random_trees(2, 4000)),
+        ("random: 2 x 4,000", unrelated),
         ("1,000 NNI apart: 2 x 20,000", list(posterior_like(2, 20_000, moves=500))),
     ):
         ours = time_call(lambda pair=pair: gs.distance(*pair, threads=threads, backend="cpu"))
@@ -124,6 +125,11 @@ def one_pair(folder, threads):
         if theirs:
             check(ours.value, theirs.value)
         row("`distance`", subject, ours, "", "TreeDist", theirs)
+    one, two = (
+        time_call(lambda count=count: gs.distance(*unrelated, threads=count, backend="cpu"))
+        for count in (1, 2)
+    )
+    row("`distance`, 2 threads", "random: 2 x 4,000", two, "", "1 thread", one)
 
 
 def rapidtrees_matrix(paths, metric="rf"):
