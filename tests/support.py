@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,11 @@ def need(condition, reason):
     """Skip without a tool. In CI, which installs them all, that is a failure."""
     if not condition:
         (pytest.fail if os.environ.get("GPUSPLIT_NO_SKIP") else pytest.skip)(reason)
+
+
+def need_ape():
+    found = shutil.which("Rscript") and not subprocess.call(["Rscript", "-e", "library(ape)"])
+    need(found, "R's ape is absent")
 
 
 def shared(name):

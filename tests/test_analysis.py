@@ -10,7 +10,6 @@ from scipy.spatial.distance import pdist, squareform
 
 import gpusplit as gs
 from gpusplit import analysis
-from gpusplit.analysis.mixing import autoregressive_ess
 from gpusplit.analysis.pam import greedy_medoids, improved_medoids, mean_silhouette
 from gpusplit.analysis.space import trustworthiness
 from gpusplit.simulate import posterior_like
@@ -85,7 +84,7 @@ def test_one_topology_has_an_ess_of_1():
         assert analysis.mixing(matrix)[:3] == (1, 1, 1)
         assert not analysis.tree_space(matrix).coordinates.any()
         assert not analysis.clusters(matrix).real
-    assert autoregressive_ess(np.ones((1, 9))).tolist() == [1]
+    assert analysis.series_ess(np.ones(9)) == 1
 
 
 @pytest.mark.parametrize("count", [60, 1700])

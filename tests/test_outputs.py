@@ -4,7 +4,6 @@ import errno
 import gzip
 import io
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -13,7 +12,7 @@ from typer.testing import CliRunner
 import gpusplit as gs
 from gpusplit.cli import app
 from gpusplit.io import output
-from tests.support import COMMAND, ENVIRONMENT, EXAMPLES, same_bits
+from tests.support import COMMAND, ENVIRONMENT, EXAMPLES, need_ape, same_bits
 from tests.test_reading import NEXUS, TNT, TRACE, TREES, read
 
 LABELS = ["x=y", "a{1}", "b\\s", 'say "x"', "p(q), r:s;", "monk's oak", "[z]", "a*b/c-d", "é", "7"]
@@ -70,8 +69,7 @@ def test_a_root_of_three_children_is_marked_if_asked():
 
 
 def test_ape_reads_what_is_written(tmp_path):
-    if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(ape)"]).returncode:
-        pytest.skip("no R with ape")
+    need_ape()
     trees = read(SAMPLE.replace("oak", "'x=y'"))
     files = {"all.nwk": trees, "all.nex": read(SAMPLE), "two.nex": trees[:2]}
     for name, part in files.items():

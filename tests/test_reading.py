@@ -420,3 +420,15 @@ def test_the_corpus_has_the_manifests_counts():
         # The manifest counts tips, and five leaves of this tree are sampled ancestors.
         expected = "20" if "revbayes_sampled_ancestor" in row["file"] else row["n_taxa"]
         assert (len(trees), taxa) == (int(row["n_trees"]), expected), row["file"]
+
+
+@pytest.mark.parametrize("filler", ["x", "é"])
+def test_labels_of_every_length_are_told_apart_by_any_one_character(filler):
+    """The scanner copies sixteen bytes at a time, and compares eight."""
+    for length in range(1, 40):
+        labels = [filler * at + "y" + filler * (length - 1 - at) for at in range(length)]
+        labels += [filler * length, filler * (length + 1), "z"]
+        bare, quoted = ",".join(labels), ",".join(f"'{label}':1" for label in labels[::-1])
+        trees = gs.TreeSet.from_newick(f"({bare});({quoted});({bare});")
+        assert trees.taxa == tuple(labels)
+        assert trees.n_leaves.tolist() == [len(labels)] * 3

@@ -1,6 +1,5 @@
 """``gpusplit summary`` and ``support``, their plots, and what other programs read of them."""
 
-import shutil
 import subprocess
 
 import dendropy
@@ -11,7 +10,7 @@ import gpusplit as gs
 from gpusplit.plots import plot_match, render
 from gpusplit.plots.summary import plot_summary
 from gpusplit.summaries import METHODS
-from tests.support import EXAMPLES, cli, close_to, need
+from tests.support import EXAMPLES, cli, close_to, need_ape
 from tests.test_summaries import DATED, below, supports_of
 
 
@@ -51,8 +50,7 @@ def test_dendropy_reads_each_output(outputs):
 
 
 def test_ape_reads_each_output(outputs):
-    has_ape = shutil.which("Rscript") and not subprocess.call(["Rscript", "-e", "library(ape)"])
-    need(has_ape, "R's ape is absent")
+    need_ape()
     script = """for (path in commandArgs(TRUE))
         for (t in list(ape::read.nexus(path), ape::read.tree(sub("nex$", "tre", path))))
             cat(length(t$tip.label), t$Nnode, format(sum(t$edge.length), digits = 15), "\\n")"""

@@ -84,12 +84,3 @@ def _frechet_ess(earlier: Array, later: Array, lag_squares: Array) -> float:
     sums = np.minimum.accumulate(sums[: np.argmax(np.append(sums, -1) < 0)])
     time = 2 * sums.sum() - 1
     return float(n / time) if time > 0 else float(n)
-
-
-def autoregressive_ess(series: Array) -> Array:
-    """The ESS of each row, from the spectrum at 0 of the Yule-Walker model that AIC picks.
-
-    A constant row has 1.
-    """
-    rows = np.array(series, np.float64, order="C")
-    return ess_from_covariances(autocovariances(rows), rows.shape[1])

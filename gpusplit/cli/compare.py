@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gpusplit
-from gpusplit.cli.options import Measure, Taxa, refuse_overwriting
+from gpusplit.cli.guards import refuse_overwriting
+from gpusplit.cli.options import Measure, Taxa
 from gpusplit.errors import InputError, LimitError
 from gpusplit.io.labels import printable
 

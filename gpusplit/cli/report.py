@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from gpusplit.cli.options import Compute, Input, refuse_overwriting, tell_runs
+from gpusplit.cli.guards import refuse_overwriting
+from gpusplit.cli.options import Compute, Input, tell_runs
 from gpusplit.errors import InputError, log
 
 if TYPE_CHECKING:

@@ -3,7 +3,8 @@
 import contextlib
 import sys
 
-from gpusplit.cli.options import Input, refuse_overwriting
+from gpusplit.cli.guards import refuse_overwriting
+from gpusplit.cli.options import Input
 from gpusplit.cli.reducers import Output
 from gpusplit.cli.report import ChainFlag
 from gpusplit.cli.summary import read_sample

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gpusplit.cli.options import Compute, Input, check_tree_output, refuse_overwriting, tell_runs
+from gpusplit.cli.guards import check_tree_output, refuse_overwriting
+from gpusplit.cli.options import Compute, Input, tell_runs
 from gpusplit.cli.report import ChainFlag, read_as_report
 from gpusplit.errors import InputError, log
 

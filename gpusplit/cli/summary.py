@@ -8,14 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gpusplit.cli.options import (
-    Input,
-    Measure,
-    _labels,
-    check_tree_output,
-    refuse_overwriting,
-    tell_runs,
-)
+from gpusplit.cli.guards import check_tree_output, refuse_overwriting
+from gpusplit.cli.options import Input, Measure, _labels, tell_runs
 from gpusplit.cli.report import ChainFlag
 from gpusplit.errors import InputError, log
 

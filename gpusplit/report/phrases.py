@@ -1,17 +1,27 @@
-"""How numbers, lists and splits are written, wherever a report writes them."""
+"""How verdicts, numbers, lists and splits are written, wherever a report writes them."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from gpusplit.analysis.agreement import Status
 from gpusplit.forest.builder import ROOT_LABEL
 from gpusplit.splits import Splits
 
 _NAMED_TAXA = 4
 #: A split is told by its difference from one of this many before it, which a reader can still see.
 _NEARBY_ROWS = 10
+
+
+class Verdict(NamedTuple):
+    """A short answer and its grounds. `status` is ``ok``, ``problem`` or ``unknown``."""
+
+    status: Status
+    headline: str
+    detail: str
 
 
 def ess_text(ess: float | None) -> str:
