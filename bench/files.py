@@ -100,3 +100,6 @@ def start_up(folder, threads):
         forced = ["--force"] if command == "summary" else []
         timing = time_command(command, *runs, "-o", folder / name, *forced, repeats=2)
         row(f"`{command}`", "the README's example", timing)
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "another cache")}
+    timing = time_command("report", *runs, "-o", folder / "r.html", env=fresh)
+    row("`report`, first run ever", "the README's example", timing)

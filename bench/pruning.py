@@ -33,6 +33,9 @@ def _compare(name, count, threads):
         "`islands`, median": (
             gs.islands, {"threshold": loose}, ..., connected_components(square <= loose)[1],
         ),
+        "`islands`, every pair": (
+            gs.islands, {"threshold": values.max()}, ..., np.zeros(len(trees)),
+        ),
         "`medoid`": (gs.medoid, {}, 0, square.sum(axis=1).argmin()),
     }  # fmt: skip
     subject, ratios = f"{name}: {len(trees):,} x {len(trees.taxa)}", {}
