@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from gpusplit import bitsets
 from gpusplit.arrays import Array
@@ -64,6 +63,8 @@ def grafts(tree: Array, other: Array) -> Iterator[Array]:
 
     A region is a set of splits that are linked by conflicts, so the rest of the tree fits either.
     """
+    from scipy.sparse.csgraph import connected_components  # It is slow to import.
+
     own, theirs = keys_of(tree), keys_of(other)
     differing = np.vstack((tree[~np.isin(own, theirs)], other[~np.isin(theirs, own)]))
     count, regions = connected_components(conflicts(differing, differing), directed=False)
