@@ -7,7 +7,6 @@ import numpy as np
 
 from gpusplit.arrays import Array, Pointer
 from gpusplit.jit import inline, mix, popcount, shift
-from gpusplit.loops import each
 
 
 def words_for(n_leaves: int) -> int:
@@ -65,7 +64,7 @@ def overlap_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
 def size_of(row: Pointer, width: int) -> int:
     """The number of leaves in one row."""
     total = 0
-    for word in each(width):
+    for word in range(width):
         total += popcount(row[word])
     return total
 
@@ -79,7 +78,7 @@ def intern_row(rows: Pointer, count: int, width: int, slots: Pointer, mask: int)
     """
     row = shift(rows, count * width)
     digest, factor = np.uint64(0), np.uint64(0x9E3779B97F4A7C15)
-    for word in each(width):
+    for word in range(width):
         product = (row[word] ^ (row[word] >> np.uint64(32))) * factor
         digest += product ^ (product >> np.uint64(29))
         factor += np.uint64(0xD6E8FEB86659FD92)
@@ -87,7 +86,7 @@ def intern_row(rows: Pointer, count: int, width: int, slots: Pointer, mask: int)
     while slots[slot]:
         other = shift(rows, (slots[slot] - 1) * width)
         differ = np.uint64(0)
-        for word in each(width):
+        for word in range(width):
             differ |= row[word] ^ other[word]
         if not differ:
             return slots[slot] - 1

@@ -134,7 +134,7 @@ def add_trees(
             return tree, NEEDS_ROOM
 
         spare = shift(bits, tables.used[ROWS] * width)
-        for word in each(width):
+        for word in range(width):
             spare[word] = 0
         n_leaves, first = 0, 64 * width - 1
         for place in range(ends[tree], ends[tree + 1]):
@@ -155,7 +155,7 @@ def add_trees(
                 depth += 1
                 continue
             spare = shift(bits, tables.used[ROWS] * width)
-            for word in each(width):
+            for word in range(width):
                 spare[word] = 0
             size, children = 0, 0
             for _ in each(-ops[place]):
@@ -168,7 +168,7 @@ def add_trees(
                 elif item > 0:
                     held -= 1
                     size += item
-                    for word in each(width):
+                    for word in range(width):
                         spare[word] |= pending[held * width + word]
             if children < 2:  # The one child, if any, stands for the node.
                 item = _EMPTY
@@ -181,7 +181,7 @@ def add_trees(
             items[depth] = size
             depth += 1
             flip = spare[first >> 6] & bit(first) != 0
-            for word in each(width):
+            for word in range(width):
                 pending[held * width + word] = spare[word]
                 if flip:
                     spare[word] ^= everyone[word]
@@ -199,7 +199,7 @@ def add_trees(
                     node_rows[place] = row
         if root < 0:  # The first leaf is a child of the root.
             spare = shift(bits, tables.used[ROWS] * width)
-            for word in each(width):
+            for word in range(width):
                 spare[word] = everyone[word]
             spare[first >> 6] &= ~bit(first)
             root = _keep_row(tables)
