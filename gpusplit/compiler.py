@@ -3,11 +3,11 @@
 Numba optimizes every function that compiled code calls, makes machine code of it, and does both
 again inside each caller. Here such a *helper* is translated once for each set of argument types,
 and is optimized only as part of the function that Python calls. Numba also sets up its whole
-compiler before it reads a cache, which takes half of a small command's time. Here that waits until
-something has to be compiled.
+compiler before it reads a cache, which is a quarter of a small command's time. Here that waits
+until something has to be compiled.
 
-Numba's private names are only overridden or set here, never read. If one is renamed, the code is
-slower to compile or load, and tests/test_compiler.py says so.
+This overrides or sets a few of Numba's private names, so a new Numba may undo or break it.
+tests/test_compiler.py checks that each shortcut still takes effect.
 """
 
 import functools
@@ -104,7 +104,8 @@ def register_helper(function: Callable[..., Any], *, always_inline: bool) -> Non
     def translated(*arguments: Any) -> Any:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", always_inline
+        flags.nrt, flags.error_model = _OPTIONS["_nrt"], _OPTIONS["error_model"]
+        flags.forceinline = always_inline
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Unoptimized(target.codegen(), function.__name__)
         return compiler.compile_extra(
